@@ -1,0 +1,8 @@
+-- Takes a write lock.
+-- Keys: lock. Arguments: owner with ":write", lease (the watchdog timeout if absent).
+-- Replies: success; BUSY and the TTL; NOT_A_LOCK.
+local key = KEYS[k]
+if call('exists', key) == 1 then
+  return examine(key)
+end
+create(key, args > 1 and ARGV[a + 1] or WATCHDOG, 'mode', 'write', ARGV[a], '1')
