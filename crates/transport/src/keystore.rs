@@ -1,0 +1,1 @@
+//! Reads the JKS and PKCS#12 stores that Java uses.
