@@ -1,0 +1,10 @@
+services:
+  # docker compose run interop
+  interop:
+    build:
+      context: .
+      dockerfile: tests/Dockerfile
+    init: true
+    environment:
+      - REDISSON_VERSION
+    command: cargo test --test interop
