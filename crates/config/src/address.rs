@@ -116,27 +116,19 @@ impl Endpoint {
     fn socket(rest: &str) -> Result<Self, String> {
         let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
         if path.is_empty() || (!path.starts_with('/') && path.contains('@')) {
-            return Err(
-                "needs a socket's path and no credentials, as in redis+uds:///run/redis.sock"
-                    .into(),
-            );
+            return Err("needs a socket's path and no credentials, as in redis+uds:///run/redis.sock".into());
         }
         Ok(Self {
             address: Address::Unix(path.into()),
             credentials: Credentials::default(),
             path: String::new(),
-            query: url::form_urlencoded::parse(query.as_bytes())
-                .into_owned()
-                .collect(),
+            query: url::form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
         })
     }
 }
 
-fn is_host_name(name: &str) -> bool {
-    !name.is_empty()
-        && name
-            .bytes()
-            .all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b))
+pub(crate) fn is_host_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b))
 }
 
 fn decode(text: &str, dialect: Dialect) -> Result<String, String> {
@@ -145,7 +137,5 @@ fn decode(text: &str, dialect: Dialect) -> Result<String, String> {
         Dialect::Url(_) => text.to_owned(),
     };
     let decoded = percent_decode_str(&text).decode_utf8();
-    decoded
-        .map(String::from)
-        .map_err(|_| "has credentials that are not UTF-8 once decoded (write % as %25)".into())
+    decoded.map(String::from).map_err(|_| "has credentials that are not UTF-8 once decoded (write % as %25)".into())
 }

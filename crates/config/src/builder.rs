@@ -3,8 +3,8 @@ use std::{error::Error, path::PathBuf, sync::Arc, time::Duration};
 use secrecy::ExposeSecret;
 
 use crate::{
-    Address, Config, ConfigError, Credentials, CredentialsProvider, Delay, NameMapper, NatMapper,
-    Settings, ShardedPubSub, Store, Tls, Topology, Verification,
+    Address, Config, ConfigError, Credentials, CredentialsProvider, Delay, NameMapper, NatMapper, Settings,
+    ShardedPubSub, Store, Tls, Topology, Verification,
     address::{Dialect, Endpoint, REDIS_PORT, SENTINEL_PORT},
     credentials::present,
     mapper::Nat,
@@ -50,14 +50,8 @@ impl Default for ConfigBuilder {
                 connect_timeout: ms(10_000),
                 timeout: ms(3000),
                 retry_attempts: 4,
-                retry_delay: Delay::EqualJitter {
-                    base: ms(1000),
-                    max: ms(2000),
-                },
-                reconnection_delay: Delay::EqualJitter {
-                    base: ms(100),
-                    max: ms(10_000),
-                },
+                retry_delay: Delay::EqualJitter { base: ms(1000), max: ms(2000) },
+                reconnection_delay: Delay::EqualJitter { base: ms(100), max: ms(10_000) },
                 ping_interval: Some(ms(30_000)),
                 dns_interval: Some(ms(5000)),
                 scan_interval: ms(1000),
@@ -86,11 +80,7 @@ impl From<Config> for ConfigBuilder {
     fn from(Config { settings, ignored }: Config) -> Self {
         let mut builder = Self::default();
         match &settings.topology {
-            Topology::Sentinel {
-                sentinel_credentials,
-                discovery,
-                ..
-            } => {
+            Topology::Sentinel { sentinel_credentials, discovery, .. } => {
                 builder.sentinel_credentials = sentinel_credentials.clone();
                 builder.sentinel_discovery = *discovery;
             }
@@ -125,11 +115,7 @@ impl ConfigBuilder {
     }
 
     /// The master that these sentinels know as `master_name`. Credentials in their addresses are the sentinels' own.
-    pub fn sentinel(
-        self,
-        master_name: impl Into<String>,
-        sentinels: impl IntoIterator<Item: AsRef<str>>,
-    ) -> Self {
+    pub fn sentinel(self, master_name: impl Into<String>, sentinels: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let sentinels = endpoints("sentinelAddresses", sentinels, SENTINEL_PORT);
         self.servers(sentinels.map(|all| Servers::Sentinel(master_name.into(), all)))
     }
@@ -145,17 +131,10 @@ impl ConfigBuilder {
     }
 
     /// A fixed master and its replicas.
-    pub fn master_slave(
-        self,
-        master: impl AsRef<str>,
-        replicas: impl IntoIterator<Item: AsRef<str>>,
-    ) -> Self {
+    pub fn master_slave(self, master: impl AsRef<str>, replicas: impl IntoIterator<Item: AsRef<str>>) -> Self {
         self.servers(
             endpoint("masterAddress", master, REDIS_PORT).and_then(|master| {
-                Ok(Servers::MasterSlave(
-                    master,
-                    endpoints("slaveAddresses", replicas, REDIS_PORT)?,
-                ))
+                Ok(Servers::MasterSlave(master, endpoints("slaveAddresses", replicas, REDIS_PORT)?))
             }),
         )
     }
@@ -240,19 +219,13 @@ impl ConfigBuilder {
 
     /// Trusts the authorities in a JKS or PKCS#12 store. An empty password is none.
     pub fn tls_truststore(mut self, path: impl Into<PathBuf>, password: impl Into<String>) -> Self {
-        self.settings.tls.truststore = Some(Store {
-            path: path.into(),
-            password: present(password),
-        });
+        self.settings.tls.truststore = Some(Store { path: path.into(), password: present(password) });
         self
     }
 
     /// Presents the client certificate and key in a JKS or PKCS#12 store. An empty password is none.
     pub fn tls_keystore(mut self, path: impl Into<PathBuf>, password: impl Into<String>) -> Self {
-        self.settings.tls.keystore = Some(Store {
-            path: path.into(),
-            password: present(password),
-        });
+        self.settings.tls.keystore = Some(Store { path: path.into(), password: present(password) });
         self.settings.tls.private_key = None;
         self
     }
@@ -268,11 +241,7 @@ impl ConfigBuilder {
             ConfigError::new("no server is set: call `single`, `sentinel`, `cluster`, `replicated` or `master_slave`")
         })??;
         match &mut settings.topology {
-            Topology::Sentinel {
-                sentinel_credentials,
-                discovery,
-                ..
-            } => {
+            Topology::Sentinel { sentinel_credentials, discovery, .. } => {
                 *sentinel_credentials = self.sentinel_credentials;
                 *discovery = self.sentinel_discovery;
             }
@@ -284,10 +253,7 @@ impl ConfigBuilder {
         }
         settings.scan_interval = self.scan_interval.unwrap_or(settings.scan_interval);
         validate(&settings)?;
-        Ok(Config {
-            settings,
-            ignored: self.ignored,
-        })
+        Ok(Config { settings, ignored: self.ignored })
     }
 
     pub(crate) fn nat(mut self, nat: Nat) -> Self {
@@ -304,9 +270,7 @@ impl ConfigBuilder {
     fn adopt(&mut self, servers: Servers) -> Result<Topology, ConfigError> {
         let mut carried = Carried::default();
         let topology = match servers {
-            Servers::Single(server) => Topology::Single {
-                address: carried.take("address", server)?,
-            },
+            Servers::Single(server) => Topology::Single { address: carried.take("address", server)? },
             Servers::Sentinel(master_name, sentinels) => Topology::Sentinel {
                 master_name,
                 sentinels: carried.take_all("sentinelAddresses", sentinels)?,
@@ -317,9 +281,7 @@ impl ConfigBuilder {
                 seeds: carried.take_all("nodeAddresses", seeds)?,
                 sharded_pubsub: ShardedPubSub::Auto,
             },
-            Servers::Replicated(nodes) => Topology::Replicated {
-                nodes: carried.take_all("nodeAddresses", nodes)?,
-            },
+            Servers::Replicated(nodes) => Topology::Replicated { nodes: carried.take_all("nodeAddresses", nodes)? },
             Servers::MasterSlave(master, replicas) => Topology::MasterSlave {
                 master: carried.take("masterAddress", master)?,
                 replicas: carried.take_all("slaveAddresses", replicas)?,
@@ -338,15 +300,8 @@ fn endpoint(key: &str, text: impl AsRef<str>, port: u16) -> Result<Endpoint, Con
     Endpoint::parse(key, text.as_ref(), Dialect::Url(port))
 }
 
-fn endpoints(
-    key: &str,
-    texts: impl IntoIterator<Item: AsRef<str>>,
-    port: u16,
-) -> Result<Vec<Endpoint>, ConfigError> {
-    texts
-        .into_iter()
-        .map(|text| endpoint(key, text, port))
-        .collect()
+fn endpoints(key: &str, texts: impl IntoIterator<Item: AsRef<str>>, port: u16) -> Result<Vec<Endpoint>, ConfigError> {
+    texts.into_iter().map(|text| endpoint(key, text, port)).collect()
 }
 
 /// What a topology's addresses say besides host and port. They must agree on it.
@@ -362,16 +317,10 @@ impl Carried {
             a.zip(b).is_some_and(|(a, b)| a != b)
         }
         if !endpoint.query.is_empty() {
-            return Err(ConfigError::at(
-                key,
-                "has options after a ?, which only `Config::from_url` reads",
-            ));
+            return Err(ConfigError::at(key, "has options after a ?, which only `Config::from_url` reads"));
         }
-        let database = present::<String>(endpoint.path)
-            .map(|path| path.parse())
-            .transpose();
-        let database = database
-            .map_err(|_| ConfigError::at(key, "has a path that is not a database number"))?;
+        let database = present::<String>(endpoint.path).map(|path| path.parse()).transpose();
+        let database = database.map_err(|_| ConfigError::at(key, "has a path that is not a database number"))?;
         let (old, new) = (&self.credentials, &endpoint.credentials);
         if differ(self.database, database)
             || differ(old.username.as_ref(), new.username.as_ref())
@@ -380,24 +329,14 @@ impl Carried {
                 new.password.as_ref().map(ExposeSecret::expose_secret),
             )
         {
-            return Err(ConfigError::at(
-                key,
-                "has addresses with different credentials or databases",
-            ));
+            return Err(ConfigError::at(key, "has addresses with different credentials or databases"));
         }
         self.database = database.or(self.database);
         self.credentials.overlay(endpoint.credentials);
         Ok(endpoint.address)
     }
 
-    fn take_all(
-        &mut self,
-        key: &str,
-        endpoints: Vec<Endpoint>,
-    ) -> Result<Vec<Address>, ConfigError> {
-        endpoints
-            .into_iter()
-            .map(|endpoint| self.take(key, endpoint))
-            .collect()
+    fn take_all(&mut self, key: &str, endpoints: Vec<Endpoint>) -> Result<Vec<Address>, ConfigError> {
+        endpoints.into_iter().map(|endpoint| self.take(key, endpoint)).collect()
     }
 }

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use crate::{ConfigBuilder, ConfigError, Settings};
+use crate::{ConfigBuilder, ConfigError, Settings, file, from_url};
 
 /// A checked configuration. `Debug` hides passwords.
 #[derive(Clone, Debug)]
@@ -21,10 +21,7 @@ impl Config {
     /// If the file can't be read, and as [`from_yaml`](Self::from_yaml).
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        std::fs::read_to_string(path)
-            .map_err(|why| ConfigError::new(why.to_string()))
-            .and_then(|text| Self::from_yaml(&text))
-            .map_err(|error| error.in_file(path))
+        file::load(path).and_then(|text| Self::from_yaml(&text)).map_err(|error| error.in_file(path))
     }
 
     /// Reads the text of such a file. `${NAME}` and `${NAME:-default}` come from the environment.
@@ -32,16 +29,19 @@ impl Config {
     /// # Errors
     /// If the text is malformed or past a limit, or if Rust could end up with another server, key
     /// or timeout than Java.
-    pub fn from_yaml(_text: &str) -> Result<Self, ConfigError> {
-        Err(ConfigError::new("reading files is not implemented yet"))
+    pub fn from_yaml(text: &str) -> Result<Self, ConfigError> {
+        file::read(text, &|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
     }
 
     /// Reads a URL such as `rediss://user:password@host:6380/2`, whose path is the database.
     ///
+    /// Its options are `db`, `username`, `password`, `clientName`, `timeout`, `connectTimeout` and
+    /// `lockWatchdogTimeout`, the last three in milliseconds.
+    ///
     /// # Errors
     /// If the URL is malformed or has an unknown option.
     pub fn from_url(url: &str) -> Result<Self, ConfigError> {
-        Self::builder().single(url).build()
+        from_url::read(url)
     }
 
     /// Lets code adjust what a file or URL said.

@@ -16,10 +16,7 @@ pub struct Credentials {
 impl Credentials {
     /// An ACL user and its password. An empty text is the same as none.
     pub fn new(username: &str, password: &str) -> Self {
-        Self {
-            username: present(username),
-            password: present(password),
-        }
+        Self { username: present(username), password: present(password) }
     }
 
     /// Takes each part that `other` has.
@@ -31,9 +28,7 @@ impl Credentials {
 
 /// Treats empty text as absent.
 pub(crate) fn present<T: From<String>>(text: impl Into<String>) -> Option<T> {
-    Some(text.into())
-        .filter(|text| !text.is_empty())
-        .map(T::from)
+    Some(text.into()).filter(|text| !text.is_empty()).map(T::from)
 }
 
 /// A source of credentials that rotate. It is asked on each connect.

@@ -33,8 +33,7 @@ impl Delay {
     /// The pause after failed attempt number `attempt`, counted from 0.
     pub fn for_attempt(&self, attempt: u32) -> Duration {
         let grown = |base: Duration, factor: u32, times: u32| {
-            base.saturating_mul(factor.saturating_pow(times))
-                .min(self.longest())
+            base.saturating_mul(factor.saturating_pow(times)).min(self.longest())
         };
         let (low, high) = match *self {
             Self::Constant(delay) => (delay, delay),
@@ -43,9 +42,7 @@ impl Delay {
                 (high / 2, high)
             }
             Self::FullJitter { base, .. } => (Duration::ZERO, grown(base, 2, attempt)),
-            Self::DecorrelatedJitter { base, max } => {
-                (base.min(max), grown(base, 3, attempt.saturating_add(1)))
-            }
+            Self::DecorrelatedJitter { base, max } => (base.min(max), grown(base, 3, attempt.saturating_add(1))),
         };
         let spread = u64::try_from((high - low).as_nanos()).unwrap_or(u64::MAX);
         low + Duration::from_nanos(fastrand::u64(..=spread))

@@ -11,25 +11,15 @@ pub struct ConfigError {
 
 impl ConfigError {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self {
-            file: None,
-            key: None,
-            message: message.into(),
-        }
+        Self { file: None, key: None, message: message.into() }
     }
 
     pub(crate) fn at(key: &str, message: impl Into<String>) -> Self {
-        Self {
-            key: Some(key.to_owned()),
-            ..Self::new(message)
-        }
+        Self { key: Some(key.to_owned()), ..Self::new(message) }
     }
 
     pub(crate) fn in_file(self, path: &Path) -> Self {
-        Self {
-            file: Some(path.to_owned()),
-            ..self
-        }
+        Self { file: Some(path.to_owned()), ..self }
     }
 
     /// The setting at fault, as `redisson.yaml` spells it, if the error is about one.
@@ -39,10 +29,7 @@ impl ConfigError {
 
     fn place(&self) -> String {
         let file = self.file.iter().map(|file| format!("{}: ", file.display()));
-        let key = self
-            .key
-            .iter()
-            .map(|key| format!("`{}` ", key.escape_debug()));
+        let key = self.key.iter().map(|key| format!("`{}` ", key.escape_debug()));
         file.chain(key).collect()
     }
 }

@@ -21,6 +21,8 @@ mod config;
 mod credentials;
 mod delay;
 mod error;
+mod file;
+mod from_url;
 mod mapper;
 mod settings;
 mod validate;

@@ -12,31 +12,17 @@ pub(crate) fn validate(settings: &Settings) -> Result<(), ConfigError> {
     topology(&settings.topology)?;
     tls(&settings.tls)?;
     durations(settings)?;
+    require(settings.database <= i32::MAX.unsigned_abs(), "database", "must be at most 2147483647")?;
+    require(settings.watchdog_batch_size > 0, "lockWatchdogBatchSize", "must be at least 1")?;
     require(
-        settings.database <= i32::MAX.unsigned_abs(),
-        "database",
-        "must be at most 2147483647",
-    )?;
-    require(
-        settings.watchdog_batch_size > 0,
-        "lockWatchdogBatchSize",
-        "must be at least 1",
-    )?;
-    require(
-        settings
-            .client_name
-            .iter()
-            .flat_map(|name| name.bytes())
-            .all(|b| b.is_ascii_graphic()),
+        settings.client_name.iter().flat_map(|name| name.bytes()).all(|b| b.is_ascii_graphic()),
         "clientName",
         "must be printable ASCII with no spaces, or Redis refuses it",
     )
 }
 
 fn require(holds: bool, key: &str, message: &str) -> Result<(), ConfigError> {
-    holds
-        .then_some(())
-        .ok_or_else(|| ConfigError::at(key, message))
+    holds.then_some(()).ok_or_else(|| ConfigError::at(key, message))
 }
 
 fn topology(topology: &Topology) -> Result<(), ConfigError> {
@@ -54,18 +40,11 @@ fn topology(topology: &Topology) -> Result<(), ConfigError> {
         match address {
             Address::Tcp { tls, .. } => secure.push(*tls),
             Address::Unix(_) => {
-                return Err(ConfigError::at(
-                    key,
-                    "has a unix socket, which only a single server can use",
-                ));
+                return Err(ConfigError::at(key, "has a unix socket, which only a single server can use"));
             }
         }
     }
-    require(
-        (1..=MAX_ADDRESSES).contains(&secure.len()),
-        key,
-        &format!("needs from 1 to {MAX_ADDRESSES} addresses"),
-    )?;
+    require((1..=MAX_ADDRESSES).contains(&secure.len()), key, &format!("needs from 1 to {MAX_ADDRESSES} addresses"))?;
     require(
         secure.iter().all(|tls| *tls == secure[0]),
         key,
@@ -75,9 +54,7 @@ fn topology(topology: &Topology) -> Result<(), ConfigError> {
 
 fn tls(tls: &Tls) -> Result<(), ConfigError> {
     require(
-        tls.protocols
-            .iter()
-            .all(|version| TLS_VERSIONS.contains(&version.as_str())),
+        tls.protocols.iter().all(|version| TLS_VERSIONS.contains(&version.as_str())),
         "sslProtocols",
         "can only name TLSv1.2 and TLSv1.3",
     )
@@ -97,11 +74,7 @@ fn durations(settings: &Settings) -> Result<(), ConfigError> {
         ("connectTimeout", Some(settings.connect_timeout), 1),
         ("timeout", Some(settings.timeout), 1),
         ("retryDelay", Some(settings.retry_delay.longest()), 0),
-        (
-            "reconnectionDelay",
-            Some(settings.reconnection_delay.longest()),
-            0,
-        ),
+        ("reconnectionDelay", Some(settings.reconnection_delay.longest()), 0),
         ("pingConnectionInterval", settings.ping_interval, 1),
         ("dnsMonitoringInterval", settings.dns_interval, 1),
         ("scanInterval", Some(settings.scan_interval), 1),
@@ -109,10 +82,7 @@ fn durations(settings: &Settings) -> Result<(), ConfigError> {
         ("slavesSyncTimeout", Some(settings.replica_sync_timeout), 1),
     ] {
         if value.is_some_and(|value| value.as_millis() < least || value > DAY) {
-            let message = format!(
-                "must be from {least} to {} milliseconds (24 hours)",
-                DAY.as_millis()
-            );
+            let message = format!("must be from {least} to {} milliseconds (24 hours)", DAY.as_millis());
             return Err(ConfigError::at(key, message));
         }
     }
