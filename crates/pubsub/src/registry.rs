@@ -201,3 +201,76 @@ impl Registry {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    const NODE: u64 = 1;
+    const PLAIN: Heard = Heard { plain: true, sharded: false };
+
+    fn join(registry: &mut Registry, name: &Bytes) -> u64 {
+        let id = registry.add(name, Arc::new(|| {}));
+        registry.open_link(NODE);
+        registry.place(name, Some(NODE));
+        id
+    }
+
+    /// Plays a link whose server confirms everything. Returns how many channels it joined and left.
+    fn settle(registry: &mut Registry, node: u64) -> (usize, usize) {
+        let Batch { join, leave } = registry.take_batch(node, usize::MAX).unwrap_or_default();
+        let counts = (join.len(), leave.len());
+        registry.confirm(node, join.into_iter().map(|(name, _)| (name, PLAIN)).collect());
+        counts
+    }
+
+    #[test]
+    fn a_channel_lingers_from_its_last_use_and_greets_newcomers() {
+        let (mut registry, name, start) = (Registry::default(), Bytes::from("a"), Instant::now());
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let first = join(&mut registry, &name);
+        assert!(!registry.greet(&name, first));
+        assert_eq!(settle(&mut registry, NODE), (1, 0));
+        registry.remove(&name, first, Some(at(2)));
+
+        let second = join(&mut registry, &name);
+        assert!(registry.greet(&name, second));
+        assert_eq!(registry.take_greetings().len(), 1);
+        registry.remove(&name, second, Some(at(3)));
+        assert_eq!(registry.expire(at(2)), Some(at(3)));
+        assert_eq!(settle(&mut registry, NODE), (0, 0));
+        assert_eq!(registry.expire(at(3)), None);
+        assert_eq!(settle(&mut registry, NODE), (0, 1));
+    }
+
+    #[test]
+    fn a_moved_channel_is_left_on_one_node_and_joined_on_the_other() {
+        let (mut registry, name) = (Registry::default(), Bytes::from("a"));
+        join(&mut registry, &name);
+        settle(&mut registry, NODE);
+        registry.open_link(2);
+        registry.place(&name, Some(2));
+        assert_eq!(registry.heard(&name).count(), 0);
+        assert_eq!((settle(&mut registry, NODE), settle(&mut registry, 2)), ((0, 1), (1, 0)));
+        assert_eq!(registry.heard(&name), PLAIN);
+    }
+
+    #[test]
+    fn nothing_is_kept_of_channels_that_came_and_went() {
+        let (mut registry, now) = (Registry::default(), Instant::now());
+        for number in 0..1000 {
+            let name = Bytes::from(number.to_string());
+            let id = join(&mut registry, &name);
+            if number % 3 == 0 {
+                settle(&mut registry, NODE);
+            }
+            registry.remove(&name, id, (number % 2 == 0).then_some(now));
+        }
+        registry.expire(now);
+        settle(&mut registry, NODE);
+        let link = &registry.links[&NODE];
+        assert_eq!([registry.channels.len(), registry.lingering.len(), link.dirty.len(), link.heard.len()], [0; 4]);
+    }
+}

@@ -30,7 +30,6 @@ pub(crate) async fn watch(router: Weak<Router>, dialer: Arc<Dialer>, node: Arc<N
     tracing::info!(node = %node.address(), "the server at this address has changed; reconnecting");
     if let Some(router) = router.upgrade() {
         router.suspect();
-        // In a cluster a demoted master redirects, and the next reading of the slots retires it.
         router.renew(&node);
     }
 }
