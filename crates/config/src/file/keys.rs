@@ -6,6 +6,8 @@ use super::{
 };
 use crate::ConfigError;
 
+const MAX_KEYS: usize = 256;
+
 /// Each server section, with the keys that it takes besides `ANY_SECTION` and `EITHER_LEVEL`.
 pub(super) const SECTIONS: [(&str, &str); 5] = [
     ("singleServerConfig", "address"),
@@ -24,7 +26,7 @@ const EITHER_LEVEL: &str = "username password nameMapper commandMapper tcpNoDela
     sslTruststorePassword sslKeystore sslKeystorePassword sslProtocols";
 
 /// Real keys of Redisson's that would otherwise pass for slips.
-const LOOKALIKES: [&str; 3] = ["pingTimeout", "reconnectionTimeout", "sslKeystoreType"];
+const LOOKALIKES: [&str; 4] = ["pingTimeout", "reconnectionTimeout", "reliableTopicWatchdogTimeout", "sslKeystoreType"];
 
 /// What other clients call these settings.
 const SYNONYMS: [(&str, &str); 6] = [
@@ -71,8 +73,6 @@ pub(super) fn check(fields: &Fields<'_>, section: Option<&str>) -> Result<(), Co
     }
     Ok(())
 }
-
-const MAX_KEYS: usize = 256;
 
 fn place(key: &str, section: Option<&str>) -> Result<(), ConfigError> {
     let top = has(TOP_LEVEL, key) || SECTIONS.iter().any(|(name, _)| *name == key);

@@ -47,13 +47,14 @@ impl Unresolved {
         let Placeholder { name, default, .. } =
             text.split_inclusive('}').filter_map(trailing).find(|found| self.names.contains(found.name))?;
         Some(match (self.syntax, default) {
+            // Not quoted: in `${NAME-secret}` the default runs into the name.
+            _ if name.contains('-') => "has a placeholder with a - in its name: write `${NAME:-default}`, with only \
+                letters, digits, _ and . in the name"
+                .to_owned(),
             (Syntax::Spring, Some(_)) => format!(
                 "needs the variable `{name}`, which is not set (its default is not used, because Spring may find \
                  another value)"
             ),
-            (Syntax::Redisson, _) if name.contains('-') => {
-                format!("has the placeholder `{name}`, but a variable's name can have only letters, digits, _ and .")
-            }
             (Syntax::Redisson, Some(_)) => format!(
                 "has Spring's form `${{{name}:default}}` or an empty default, which Redisson doesn't fill: write \
                  `${{{name}:-default}}`"

@@ -50,7 +50,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Rc<Node>>, ConfigError> {
     if text.contains('\0') {
         return Err(ConfigError::new("the configuration has NUL bytes: save it as UTF-8 text"));
     }
-    let mut reader = Reader { parser: Parser::new_from_str(text), anchors: HashMap::new(), size: 0 };
+    let mut reader = Reader { text, parser: Parser::new_from_str(text), anchors: HashMap::new(), size: 0 };
     let mut documents = reader.children(0)?;
     documents.retain(|document| !document.is_absent());
     Ok(documents)
@@ -61,6 +61,7 @@ pub(super) fn at_line(line: usize, message: &str) -> ConfigError {
 }
 
 struct Reader<'a> {
+    text: &'a str,
     parser: Parser<'a, saphyr_parser::StrInput<'a>>,
     anchors: HashMap<usize, Rc<Node>>,
     size: usize,
@@ -71,7 +72,7 @@ impl Reader<'_> {
     fn children(&mut self, depth: usize) -> Result<Vec<Rc<Node>>, ConfigError> {
         let mut nodes = Vec::new();
         while let Some(next) = self.parser.next() {
-            let (event, span) = next.map_err(|why| syntax_error(why.marker().line(), why.info()))?;
+            let (event, span) = next.map_err(|why| syntax_error(self.text, why.marker().line(), why.info()))?;
             let line = span.start.line();
             let before = self.size;
             within_depth(depth, line)?;
@@ -87,6 +88,9 @@ impl Reader<'_> {
                 }
                 Event::Scalar(text, style, anchor, tag) => {
                     self.grow(text.len(), line)?;
+                    if anchor != 0 && text.is_empty() {
+                        return Err(at_line(line, "a value that starts with & needs quotes"));
+                    }
                     let forced = tag.as_ref().is_some_and(|tag| tag.suffix == "str");
                     let null = style == ScalarStyle::Plain && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
                     (if null && !forced { Kind::Null } else { Kind::Text(text.into_owned()) }, anchor, tag, 0)
@@ -162,12 +166,21 @@ fn merge(map: &mut Map, source: &Node) -> Result<(), ConfigError> {
     Ok(())
 }
 
-fn syntax_error(line: usize, cause: &str) -> ConfigError {
+fn syntax_error(text: &str, line: usize, cause: &str) -> ConfigError {
     if cause.contains("recursion limit") {
         return too_deep(line);
     }
     // The one message in which the parser quotes its input, which may be a password's first character.
     let cause = if cause.starts_with("unexpected character") { "unexpected character" } else { cause };
-    let advice = "indent with spaces, put a space after each key's colon, and quote values that have punctuation";
+    let starts_a_line = |mark| text.lines().any(|line| line.trim_start().starts_with(mark));
+    let advice = if starts_a_line("```") {
+        "remove the Markdown fence"
+    } else if starts_a_line("//") {
+        "a comment starts with #, not //"
+    } else if text.contains('\u{a0}') {
+        "replace the no-break spaces, U+00A0, with plain ones"
+    } else {
+        "indent with spaces, put a space after each key's colon, and quote values that have punctuation"
+    };
     at_line(line, &format!("not valid YAML or JSON: {cause} ({advice})"))
 }

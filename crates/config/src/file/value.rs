@@ -79,6 +79,7 @@ impl<'a> Value<'a> {
 
     fn integer<T: TryFrom<i64>>(self, expected: &str) -> Result<T, ConfigError> {
         let text = self.text()?.trim();
+        let text = text.strip_suffix(".0").unwrap_or(text);
         let digits = text.trim_start_matches(['+', '-']);
         if digits.len() > 1 && digits.starts_with('0') && digits.bytes().all(|b| b.is_ascii_digit()) {
             return Err(self.error("has a leading zero, so Java may read it as octal: remove the zero"));
