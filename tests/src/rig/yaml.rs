@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 
 use tempfile::NamedTempFile;
 
-use crate::Link;
+use crate::{Link, setup};
 
 /// A `redisson.yaml`. `to_string()` gives its text, and [`file`](Self::file) a file.
 ///
@@ -56,7 +56,8 @@ impl Yaml {
         }
         self.detours.push(format!("\"{}\": \"{}\"", link.target(), link.address()));
         let map = self.detours.join(", ");
-        self.section("natMapper", format!("!<org.redisson.config.HostPortNatMapper> {{hostsPortMap: {{{map}}}}}"))
+        let package = if setup::redisson_is_at_least(4, 0) { "config" } else { "api" };
+        self.section("natMapper", format!("!<org.redisson.{package}.HostPortNatMapper> {{hostsPortMap: {{{map}}}}}"))
     }
 
     /// Writes the text to a file that is deleted when the result is dropped.
