@@ -164,7 +164,7 @@ impl Link {
             self.shared.router.redirect(&self.node, &text);
         } else {
             self.shared.refusal_logged.call_once(|| {
-                tracing::warn!("subscribing is refused, so waiters may hear of a release up to a second late: {why}");
+                tracing::warn!(node = %self.node.address(), "subscribing is refused, so waiters may hear of a release up to a second late: {why}");
             });
         }
     }

@@ -40,7 +40,8 @@ impl Health {
 
 /// Whether this is one whole Redis or Valkey server. A sharding proxy may pass `INFO` on to a
 /// server behind it, but has no client id to give.
-pub(crate) async fn is_standalone(connection: &Connection) -> Result<bool, Failure> {
+/// It is `None` if `CLIENT` is refused.
+pub(crate) async fn is_standalone(connection: &Connection) -> Result<Option<bool>, Failure> {
     let (info, id) = tokio::join!(
         connection.call(Command::new("INFO", &["server"])),
         connection.call(Command::new("CLIENT", &["ID"]))
@@ -48,7 +49,7 @@ pub(crate) async fn is_standalone(connection: &Connection) -> Result<bool, Failu
     let (info, id) = (allowed(info)?, allowed(id)?);
     let info = info.as_ref().and_then(Value::as_str).unwrap_or_default();
     let mode = field(info, "redis_mode").or_else(|| field(info, "server_mode"));
-    Ok(mode == Some("standalone") && matches!(id, Some(Value::Int(_))))
+    Ok(id.map(|id| mode == Some("standalone") && id.as_int().is_some()))
 }
 
 /// Turns a lasting refusal into `None`. A server that is only busy has not refused.

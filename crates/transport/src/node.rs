@@ -35,6 +35,7 @@ pub struct Node {
     cross_slot: AtomicBool,
     wait_refused: AtomicBool,
     info_refused: AtomicBool,
+    client_refused: AtomicBool,
     to_wait: AtomicU32,
     replicas: Mutex<Replicas>,
 }
@@ -83,6 +84,7 @@ impl Node {
             cross_slot: false.into(),
             wait_refused: false.into(),
             info_refused: false.into(),
+            client_refused: false.into(),
             to_wait: 0.into(),
             replicas: Mutex::new(Replicas {
                 required: !matches!(topology, Topology::Single { .. }),
@@ -157,7 +159,11 @@ impl Node {
     pub(crate) async fn probe(&self, connection: &Connection) -> Result<Health, Failure> {
         let identify = async {
             if !self.is_probed() {
-                self.standalone.store(health::is_standalone(connection).await?, Relaxed);
+                let standalone = health::is_standalone(connection).await?;
+                if standalone.is_none() && !self.client_refused.swap(true, Relaxed) {
+                    tracing::warn!(node = %self.address, "CLIENT is refused, so steps are not batched");
+                }
+                self.standalone.store(standalone == Some(true), Relaxed);
             }
             Ok(())
         };
