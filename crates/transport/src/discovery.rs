@@ -21,6 +21,8 @@ use crate::{
 
 /// The least time between two readings.
 const PAUSE: Duration = Duration::from_millis(100);
+/// The most time between two readings while a master is down.
+const DURING_OUTAGE: Duration = Duration::from_millis(500);
 /// How long a slow server may hold up a reading that others can answer.
 pub(crate) const PATIENCE: Duration = Duration::from_millis(250);
 
@@ -76,7 +78,10 @@ impl Discovery {
         let mut failing = false;
         while !matches!(self.source, Source::Fixed(_)) {
             sleep(PAUSE).await;
-            let rest = self.peers.dialer.settings.scan_interval.saturating_sub(PAUSE);
+            let mut rest = self.peers.dialer.settings.scan_interval.saturating_sub(PAUSE);
+            if router.upgrade().is_some_and(|router| router.masters().iter().any(|node| node.down.load(Relaxed))) {
+                rest = rest.min(DURING_OUTAGE);
+            }
             let _ = timeout(rest, self.suspicion.notified()).await;
             let Some(masters) = router.upgrade().map(|router| router.masters()) else { return };
             let layout = self.read(&masters).await;
