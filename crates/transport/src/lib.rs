@@ -10,16 +10,20 @@ mod discovery;
 mod health;
 #[cfg(feature = "java-keystore")]
 mod keystore;
+mod lane;
 mod listener;
 mod monitor;
 mod node;
 mod router;
 mod sentinel;
+mod step;
 mod tls;
 mod value;
 
 pub use connection::Connection;
+pub use lane::{Lane, LaneOptions};
 pub use listener::{Listener, Messages};
 pub use node::Node;
 pub use router::{Flavours, Redirect, Router, slot};
+pub use step::{Reply, Step};
 pub use value::{Command, Failure, Value};
