@@ -1,0 +1,68 @@
+//! One acquisition of a hold: the outermost, or a re-entry.
+
+use std::sync::{Arc, OnceLock};
+
+use redisson_lock_watchdog::Moment;
+
+use crate::gate::Gate;
+use crate::hold::{Change, Hold};
+
+/// A level keeps its parent, so a hold is never released under a nested level.
+pub(crate) struct Level {
+    pub(crate) hold: Arc<Hold>,
+    /// How long it wants renewal. `None` once it has left the hold.
+    renew_until: Option<Moment>,
+    parent: Option<Arc<Level>>,
+    /// Its own children queue here.
+    nest: OnceLock<Arc<Gate>>,
+    pub(crate) claim: Option<Claim>,
+}
+
+/// The nest that a level has to itself.
+pub(crate) struct Claim(pub(crate) Arc<Gate>);
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.vacate();
+    }
+}
+
+impl Level {
+    /// Takes charge of a level that `hold` already counts.
+    pub(crate) fn new(hold: Arc<Hold>, renew_until: Moment, parent: Option<Arc<Level>>) -> Level {
+        Level { hold, renew_until: Some(renew_until), parent, nest: OnceLock::new(), claim: None }
+    }
+
+    pub(crate) fn nest(&self) -> Arc<Gate> {
+        self.nest.get_or_init(|| Gate::nest(&self.hold.target)).clone()
+    }
+
+    pub(crate) fn is_nested(&self) -> bool {
+        self.parent.is_some()
+    }
+
+    pub(crate) fn renew_until(&self) -> Moment {
+        self.renew_until.unwrap_or(Moment::PAST)
+    }
+
+    /// Gives up one handle to a level. The result is for [`Hold::left`].
+    pub(crate) fn close(level: Arc<Level>) -> (Arc<Hold>, Option<Change>) {
+        let hold = level.hold.clone();
+        (hold, Arc::into_inner(level).and_then(|mut level| level.leave()))
+    }
+
+    fn leave(&mut self) -> Option<Change> {
+        self.hold.leave(self.renew_until.take()?)
+    }
+}
+
+impl Drop for Level {
+    fn drop(&mut self) {
+        self.leave();
+        // A loop, because recursion would overflow the stack on a deep chain.
+        let mut parent = self.parent.take();
+        while let Some(mut level) = parent.and_then(Arc::into_inner) {
+            parent = level.parent.take();
+        }
+    }
+}
