@@ -259,7 +259,7 @@ async fn fresh(
         };
         match timer.until(end + GRACE, asker.attempt(turn)).await {
             Some(Ok(level)) => {
-                place.map(Place::granted);
+                place.into_iter().for_each(Place::granted);
                 return Ok(Some(level));
             }
             Some(Err(Answer::Failed(error))) if !error.is_transient() => return Err(error),
