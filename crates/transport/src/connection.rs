@@ -167,7 +167,8 @@ fn value(frame: Resp3Frame) -> Value {
 pub(crate) fn cause(error: &Error) -> &str {
     let details = error.details();
     let details = details.split_once(", with args").map_or(details, |(before, _)| before);
-    details.split_once("message: \"").map_or(details, |(_, message)| message.trim_end_matches(['"', ' ', '}']))
+    let inner = ["message: \"", ", error: "].iter().find_map(|label| details.split_once(label));
+    inner.map_or(details, |(_, inner)| inner.trim_matches(['"', ' ', '}']))
 }
 
 fn not_sent() -> Failure {

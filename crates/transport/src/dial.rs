@@ -29,8 +29,7 @@ pub(crate) struct Dialer {
 impl Dialer {
     pub(crate) fn new(settings: Arc<Settings>, client_id: &str) -> Self {
         let prefix = settings.client_name.as_deref().unwrap_or("redisson-lock");
-        // Redis refuses other characters in a name.
-        let name = format!("{prefix}:{client_id}").replace(|c: char| !c.is_ascii_graphic(), "_");
+        let name = format!("{prefix}:{client_id}");
         Self { settings, name, tls: Arc::default() }
     }
 

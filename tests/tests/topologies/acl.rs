@@ -8,14 +8,22 @@ use crate::{
     support::{acquire, await_renewal, builder, connect, cycle, secs, waiter},
 };
 
-/// Creates a user with the `ACL SETUSER` command that the deployment page gives.
-fn documented_user(server: &Server, user: &str) {
+/// The words of the `ACL SETUSER` command that the deployment page gives for `user`.
+fn documented_rules(user: &str) -> impl Iterator<Item = &'static str> {
     let page = include_str!("../../../docs/deployment.md");
     let start = page.find(&format!("ACL SETUSER {user} ")).unwrap();
-    let words = page[start..].split("```").next().unwrap().split_whitespace();
+    page[start..].split("```").next().unwrap().split_whitespace()
+}
+
+fn documented_user(server: &Server, user: &str) {
+    let words = documented_rules(user);
     // The page says that Redis 6 knows neither of these.
     let is_old = server.info("redis_version").unwrap().starts_with("6.");
-    server.run(&words.filter(|word| !(is_old && matches!(*word, "+spublish" | "+ssubscribe" | "+sunsubscribe"))).collect::<Vec<_>>());
+    server.run(
+        &words
+            .filter(|word| !(is_old && matches!(*word, "+spublish" | "+ssubscribe" | "+sunsubscribe")))
+            .collect::<Vec<_>>(),
+    );
 }
 
 fn as_user(yaml: &Yaml) -> ConfigBuilder {
@@ -56,28 +64,34 @@ async fn the_documented_rules_suffice_in_a_cluster() {
     let cluster = Cluster::start(0);
     cluster.nodes().iter().for_each(|node| documented_user(node, "locks"));
     contend(&cluster, || as_user(&cluster.yaml())).await;
+    let client = connect(as_user(&cluster.yaml())).await;
+    for name in ["app:kinds", "app:{tagged}"] {
+        let both = client.get_read_write_lock(name);
+        let kinds = [client.get_fenced_lock(name), client.get_fair_lock(name), client.get_token_lock(name)];
+        for lock in kinds.into_iter().chain([both.read(), both.write()]) {
+            lock.lock().await.unwrap().unlock().await.unwrap();
+        }
+    }
     let _left = cluster.begin_migration("app:asked", (cluster.shard_of("app:asked") + 1) % Cluster::SHARDS);
-    acquire(&connect(as_user(&cluster.yaml())).await, "app:asked").await.unlock().await.unwrap();
+    acquire(&client, "app:asked").await.unlock().await.unwrap();
     assert_nothing_denied(cluster.nodes());
 }
 
 #[test]
 fn the_documented_rules_allow_every_command_of_the_script() {
-    let server = Server::start();
-    documented_user(&server, "locks");
-    let rules = server.query::<Vec<String>>(&["ACL", "LIST"]).concat();
-    let page = include_str!("../../../docs/deployment.md");
     let calls = ["call('", "try('"].iter().flat_map(|call| redisson_lock_lua::SCRIPT.split(call).skip(1));
-    let commands: Vec<_> = calls.map(|rest| rest.split('\'').next().unwrap()).collect();
-    assert!(rules.contains("user locks") && commands.contains(&"hset"));
-    for command in commands {
-        assert!(page.split([' ', '\n', '|']).any(|word| word == format!("+{command}")), "{command}");
+    let needed: Vec<_> = calls.map(|rest| format!("+{}", rest.split('\'').next().unwrap())).collect();
+    assert!(needed.iter().any(|rule| rule == "+hset"));
+    for rule in needed {
+        assert!(documented_rules("locks").any(|word| word == rule), "{rule}");
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_refused_command_is_logged_once_and_the_lock_works() {
-    for (rule, warning) in [("-wait", "WAIT is refused"), ("-info", "INFO is refused"), ("-client", "CLIENT is refused")] {
+    for (rule, warning) in
+        [("-wait", "WAIT is refused"), ("-info", "INFO is refused"), ("-client", "CLIENT is refused")]
+    {
         let group = Replicated::start(1);
         group.run(&["ACL", "SETUSER", "locks", "on", ">secret", "~*", "&*", "+@all", rule]);
         let client = connect(as_user(&group.yaml())).await;
@@ -94,7 +108,8 @@ async fn without_info_the_master_is_found_and_its_replica_is_waited_for() {
     for node in group.nodes() {
         node.run(&["ACL", "SETUSER", "locks", "on", ">secret", "~*", "&*", "+@all", "-@dangerous"]);
     }
-    let client = connect(as_user(&group.yaml()).replicated(group.nodes().iter().rev().map(Server::url))).await;
+    let client =
+        connect(as_user(&group.yaml()).retry_attempts(0).replicated(group.nodes().iter().rev().map(Server::url))).await;
     cycle(&client, &group, "job").await;
     group.nodes()[1].freeze();
     assert!(client.get_lock("job").try_lock().await.is_err());

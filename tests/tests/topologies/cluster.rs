@@ -1,7 +1,7 @@
 //! What is particular to Redis Cluster.
 
 use redisson_lock::Attempt;
-use redisson_lock_tests::{Cluster, Link, Peer, Raw, Yaml, eventually, setup, throughout};
+use redisson_lock_tests::{Cluster, Link, Next, Peer, Port, Raw, Yaml, eventually, setup, throughout};
 
 use crate::support::{acquire, await_renewal, builder, channel, connect, cycle, secs, waiter};
 
@@ -21,7 +21,7 @@ pub(crate) fn java_flavours(cluster: &Cluster) -> Vec<Yaml> {
 #[tokio::test(flavor = "multi_thread")]
 async fn one_seed_leads_to_every_shard_even_after_a_dead_one() {
     let cluster = Cluster::start(0);
-    let dead = redisson_lock_tests::Port::reserve();
+    let dead = Port::reserve();
     let seeds = [format!("redis://{}", dead.address()), cluster.nodes()[1].url()];
     let client = connect(redisson_lock::Config::builder().cluster(seeds)).await;
     for shard in 0..Cluster::SHARDS {
@@ -38,7 +38,7 @@ async fn the_nat_mapper_applies_to_the_slot_map_and_to_redirections() {
     let name = cluster.name_on(1, "job");
     for shard in [2, 0] {
         cluster.migrate(&name, shard);
-        let seen = links[shard].watch(redisson_lock_tests::Next::request(&name));
+        let seen = links[shard].watch(Next::request(&name));
         cycle(&client, &cluster, &name).await;
         assert!(seen.is_sprung());
     }
@@ -78,7 +78,8 @@ async fn locks_work_in_a_slot_that_is_left_migrating() {
     let imported = || migration.target.keys();
     assert_eq!(imported(), [&*moves]);
     throughout(secs(5), "both locks are renewed", || guards.iter().all(|guard| guard.check().is_ok()));
-    assert!(matches!(connect(builder(&cluster.yaml())).await.get_lock(&moves).try_lock().await, Ok(it) if !matches!(it, Attempt::Acquired(_))));
+    let other = connect(builder(&cluster.yaml())).await;
+    assert!(!matches!(other.get_lock(&moves).try_lock().await.unwrap(), Attempt::Acquired(_)));
 
     let guard = acquire(&client, &fresh).await;
     assert_eq!(imported(), [&*fresh, &*moves]);
@@ -150,7 +151,8 @@ async fn the_settings_can_pick_one_flavour() {
         let waiter = waiter(&other, &cluster, name);
         guard.unlock().await.unwrap();
         waiter.await.unwrap().unlock().await.unwrap();
-        let used = ["publish", "subscribe", "spublish", "ssubscribe"].map(|it| master.info(&format!("cmdstat_{it}")).is_some());
+        let used = ["publish", "subscribe", "spublish", "ssubscribe"]
+            .map(|it| master.info(&format!("cmdstat_{it}")).is_some());
         assert_eq!(used, [!uses_sharded, !uses_sharded, uses_sharded, uses_sharded], "{mode}");
     }
 }

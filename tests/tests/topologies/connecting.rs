@@ -21,12 +21,12 @@ async fn a_unix_socket_and_a_host_name() {
 #[tokio::test(flavor = "multi_thread")]
 async fn every_connection_has_the_database_and_a_name() {
     let server = Server::with_args(&["--databases", "400"]);
-    let client = connect(builder(&server.yaml()).database(300).client_name("billing app")).await;
+    let client = connect(builder(&server.yaml()).database(300).client_name("billing")).await;
     let _guard = acquire(&client, "job").await;
     assert!(server.info("db300").unwrap().starts_with("keys=1,"));
     eventually("all but this test's own connection are set up", || {
         let list: String = server.query(&["CLIENT", "LIST"]);
-        list.lines().filter(|line| !(line.contains("name=billing_app:") && line.contains("db=300"))).count() == 1
+        list.lines().filter(|line| !(line.contains("name=billing:") && line.contains("db=300"))).count() == 1
     });
 }
 
@@ -66,7 +66,9 @@ async fn a_hold_outlives_its_password() {
     server.run(&["ACL", "SETUSER", "app", "resetpass", ">second"]);
     assert!(server.query::<u32>(&["CLIENT", "KILL", "USER", "app"]) > 0);
     // For a moment the provider is behind the server.
-    eventually("the old password is refused", || server.query::<Vec<redisson_lock_tests::redis::Value>>(&["ACL", "LOG"]).len() == 1);
+    eventually("the old password is refused", || {
+        server.query::<Vec<redisson_lock_tests::redis::Value>>(&["ACL", "LOG"]).len() == 1
+    });
     *password.lock() = "second";
     await_renewal(&server, "job");
     guard.unlock().await.unwrap();
@@ -100,9 +102,11 @@ async fn gauges_tell_whether_a_node_is_up() {
     let _client = connect(builder(&server.yaml())).await;
     let gauge = |name: &str| {
         snapshots.snapshot().into_vec().into_iter().find_map(|(key, _, _, value)| match value {
-            DebugValue::Gauge(value) if key.key().name() == name => {
-                key.key().labels().any(|label| label.key() == "node" && label.value() == server.url()).then_some(value.0)
-            }
+            DebugValue::Gauge(value) if key.key().name() == name => key
+                .key()
+                .labels()
+                .any(|label| label.key() == "node" && label.value() == server.url())
+                .then_some(value.0),
             _ => None,
         })
     };

@@ -95,7 +95,9 @@ async fn discovered_sentinels_stand_in_for_the_configured_one() {
     let client = connect(builder(&yaml)).await;
     first.kill();
     let master = sentinel.failover();
-    eventually("the client has found the new master", || master.query::<String>(&["CLIENT", "LIST"]).contains(":monitor"));
+    eventually("the client has found the new master", || {
+        master.query::<String>(&["CLIENT", "LIST"]).contains(":monitor")
+    });
     cycle(&client, master, "job").await;
 }
 

@@ -41,7 +41,8 @@ async fn with_the_only_replica_frozen_an_acquire_is_undone_and_holds_carry_on() 
 async fn a_missing_acknowledgement_is_no_error_where_java_would_not_check() {
     let group = Replicated::start(1);
     let master = &group.nodes()[0];
-    let unchecked = connect(builder(&group.yaml().top("checkLockSyncedSlaves", false).top("slavesSyncTimeout", 200))).await;
+    let unchecked =
+        connect(builder(&group.yaml().top("checkLockSyncedSlaves", false).top("slavesSyncTimeout", 200))).await;
     let single = connect(builder(&master.yaml())).await;
     group.nodes()[1].freeze();
     cycle(&unchecked, master, "job").await;
@@ -67,7 +68,7 @@ async fn one_frozen_replica_of_two_does_not_cost_each_acquire_a_timeout() {
 #[tokio::test(flavor = "multi_thread")]
 async fn replicas_that_join_and_leave_are_noticed() {
     let (master, replica) = (Server::start(), Server::start());
-    let client = connect(redisson_lock::Config::builder().replicated([replica.url(), master.url()].iter().rev())).await;
+    let client = connect(redisson_lock::Config::builder().master_slave(master.url(), [replica.url()])).await;
     cycle(&client, &master, "job").await;
     assert_eq!(master.info("cmdstat_wait"), None);
 

@@ -25,7 +25,8 @@ impl Pki {
             fs::write(pki.path(&format!("{authority}.pem")), issuer.pem()).unwrap();
             for leaf in leaves {
                 let key = KeyPair::generate().unwrap();
-                let certificate = CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &issuer).unwrap();
+                let certificate =
+                    CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &issuer).unwrap();
                 fs::write(pki.path(&format!("{leaf}.pem")), certificate.pem()).unwrap();
                 fs::write(pki.path(&format!("{leaf}.key")), key.serialize_pem()).unwrap();
             }
@@ -52,10 +53,14 @@ impl Pki {
     /// A server that also has a plain port, for the test's own use.
     fn serve(&self, client_ca: &str, more: &str) -> Tls {
         let port = Port::reserve();
-        let files = [("--tls-cert-file", "server.pem"), ("--tls-key-file", "server.key"), ("--tls-ca-cert-file", client_ca)];
+        let files =
+            [("--tls-cert-file", "server.pem"), ("--tls-key-file", "server.key"), ("--tls-ca-cert-file", client_ca)];
         let mut args = vec!["--tls-port".to_owned(), port.number().to_string()];
         args.extend(files.into_iter().flat_map(|(flag, file)| [flag.into(), self.path(file).display().to_string()]));
-        Tls { server: Server::with_args(&args.iter().map(String::as_str).chain(more.split(' ')).collect::<Vec<_>>()), port }
+        Tls {
+            server: Server::with_args(&args.iter().map(String::as_str).chain(more.split(' ')).collect::<Vec<_>>()),
+            port,
+        }
     }
 }
 
@@ -161,7 +166,10 @@ async fn stores_made_by_keytool() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_cluster_node_announced_by_ip_may_prove_the_name_of_the_seed() {
     let pki = Pki::new();
-    let tls = pki.serve("ca.pem", "--tls-auth-clients no --tls-cluster yes --cluster-enabled yes --cluster-announce-ip 127.0.0.1");
+    let tls = pki.serve(
+        "ca.pem",
+        "--tls-auth-clients no --tls-cluster yes --cluster-enabled yes --cluster-announce-ip 127.0.0.1",
+    );
     let slots: Vec<_> = (0..16_384).map(|slot: u32| slot.to_string()).collect();
     tls.server.run(&["CLUSTER", "ADDSLOTS"].into_iter().chain(slots.iter().map(String::as_str)).collect::<Vec<_>>());
     eventually("the cluster is up", || tls.server.query::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok"));
