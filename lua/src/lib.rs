@@ -3,6 +3,8 @@
 //! `prelude.lua` describes how a call is laid out, each file in `steps/` is one operation, and `run.lua`
 //! runs them. This crate is a part of `redisson-lock` and has no stable interface of its own.
 
+pub mod names;
+
 macro_rules! script {
     ($($(#[$doc:meta])* $name:ident = $code:literal: $($file:literal)+;)+) => {
         /// An operation of [`SCRIPT`]. Its file's header gives the keys, arguments and replies.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::RwLock;
 use redisson_lock_config::Settings;
+use redisson_lock_lua::names::ID_MARK;
 use redisson_lock_pubsub::Subscriber;
 use redisson_lock_transport::{Failure, Lane, LaneOptions, Reply, Router, Step};
 use tokio::runtime::{self, Handle};
@@ -17,8 +18,6 @@ use crate::gate::Gates;
 use crate::sweep::Sweeps;
 use crate::{Config, Error, Result};
 
-/// How every client id of this library ends: "rust" in hex. It tells our holders from Java's.
-pub(crate) const ID_MARK: &str = "72757374";
 /// Steps in a script call. This many hold the server for well under a millisecond.
 const BATCH: usize = 128;
 

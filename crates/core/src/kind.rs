@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use redisson_lock_lua::Op;
+use redisson_lock_lua::{Op, names};
 use redisson_lock_transport::Step;
 use serde::{Deserialize, Serialize};
 
@@ -92,31 +92,24 @@ impl Target {
         Step::new(op, self.slot, self.key.clone().into_bytes())
     }
 
-    /// The key with a hash tag, so that names made from it share its slot.
-    fn tagged(&self) -> String {
-        if self.key.contains('{') { self.key.to_string() } else { format!("{{{}}}", self.key) }
-    }
-
-    pub(crate) fn prefixed(&self, prefix: &str) -> Bytes {
-        [prefix, ":", &self.tagged()].concat().into()
+    /// One of the [`names`] that come from the key.
+    fn derived(&self, name: fn(&[u8]) -> Vec<u8>) -> Bytes {
+        name(self.key.as_bytes()).into()
     }
 
     /// Where releases are announced. A fair waiter has its own channel.
     pub(crate) fn channel(&self, fair_waiter: Option<&[u8]>) -> Bytes {
-        let prefix = if self.kind.family() == Kind::Write { "redisson_rwlock" } else { "redisson_lock__channel" };
-        let channel = self.prefixed(prefix);
-        fair_waiter.map(|owner| [&channel, &b":"[..], owner].concat().into()).unwrap_or(channel)
+        match fair_waiter {
+            Some(waiter) => names::fair_channel(self.key.as_bytes(), waiter).into(),
+            None if self.kind.family() == Kind::Write => self.derived(names::read_write_channel),
+            None => self.derived(names::channel),
+        }
     }
 
     /// The keys of a read hold's first `levels` levels. Other kinds have none.
     pub(crate) fn hold_keys(&self, owner: &[u8], levels: usize) -> impl Iterator<Item = Bytes> {
         let levels = if self.kind == Kind::Read { levels.min(MAX_HOLD_KEYS) } else { 0 };
-        (1..=levels).map(move |level| {
-            let mut digits = itoa::Buffer::new();
-            [self.tagged().as_bytes(), b":", owner, b":rwlock_timeout:", digits.format(level).as_bytes()]
-                .concat()
-                .into()
-        })
+        (1..=levels).map(move |level| names::read_hold(self.key.as_bytes(), owner, level).into())
     }
 
     pub(crate) fn fair_allowance(&self) -> Duration {
@@ -124,7 +117,7 @@ impl Target {
     }
 
     fn fair_step(&self, op: Op, owner: &Bytes) -> Step {
-        let keys = ["redisson_lock_queue", "redisson_lock_timeout"].map(|prefix| self.prefixed(prefix));
+        let keys = [self.derived(names::queue), self.derived(names::deadlines)];
         self.step(op).keys(keys).arg(owner.clone()).arg(millis(self.fair_allowance()))
     }
 
@@ -180,7 +173,7 @@ impl Target {
             Kind::Token => "string",
             _ => "hash",
         };
-        let queue = (self.kind == Kind::Fair).then(|| self.prefixed("redisson_lock_queue"));
+        let queue = (self.kind == Kind::Fair).then(|| self.derived(names::queue));
         self.step(Op::ForceUnlock).keys(queue).arg(text(form))
     }
 
@@ -189,7 +182,7 @@ impl Target {
     }
 
     fn token_counter(&self) -> Bytes {
-        self.prefixed("redisson_lock_token")
+        self.derived(names::token_counter)
     }
 
     pub(crate) fn last_token_step(&self) -> Step {
@@ -199,8 +192,8 @@ impl Target {
     /// Clears out those of `readers` that are dead. `probe` allows the test that Java's readers need.
     pub(crate) fn sweep_step(&self, readers: &[&str], probe: bool) -> Step {
         let hold_keys = readers.iter().flat_map(|reader| self.hold_keys(reader.as_bytes(), 1));
-        let step = self.step(Op::SweepReaders).keys([self.prefixed("redisson_rwlock_probe")]).keys(hold_keys);
-        let step = step.arg(number(u8::from(probe))).arg(text(crate::engine::ID_MARK));
+        let step = self.step(Op::SweepReaders).keys([self.derived(names::reader_probe)]).keys(hold_keys);
+        let step = step.arg(number(u8::from(probe))).arg(text(names::ID_MARK));
         readers.iter().fold(step, |step, reader| step.arg(Bytes::copy_from_slice(reader.as_bytes())))
     }
 }

@@ -57,7 +57,7 @@ impl Target {
         } else if self.engine.router.is_cluster()
             && self.kind != Kind::Token
             && self.key.contains(['{', '}'])
-            && slot(&self.prefixed("p")) != self.slot
+            && slot(&self.channel(None)) != self.slot
         {
             format!(
                 "the braces in {:?} are not a hash tag, so in a cluster the lock's key and channel would be in \
