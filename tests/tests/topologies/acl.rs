@@ -18,7 +18,7 @@ fn documented_rules(user: &str) -> impl Iterator<Item = &'static str> {
 fn documented_user(server: &Server, user: &str) {
     let words = documented_rules(user);
     // The page says that Redis 6 knows neither of these.
-    let is_old = server.info("redis_version").unwrap().starts_with("6.");
+    let is_old = server.query::<String>(&["INFO", "server"]).contains("redis_version:6.");
     server.run(
         &words
             .filter(|word| !(is_old && matches!(*word, "+spublish" | "+ssubscribe" | "+sunsubscribe")))

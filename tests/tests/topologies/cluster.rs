@@ -79,7 +79,11 @@ async fn locks_work_in_a_slot_that_is_left_migrating() {
     assert_eq!(imported(), [&*moves]);
     throughout(secs(5), "both locks are renewed", || guards.iter().all(|guard| guard.check().is_ok()));
     let other = connect(builder(&cluster.yaml())).await;
-    assert!(!matches!(other.get_lock(&moves).try_lock().await.unwrap(), Attempt::Acquired(_)));
+    // Made together, these share a script call, of whose keys only one has moved.
+    let (here, there) = (other.get_lock(&stays), other.get_lock(&moves));
+    for attempt in <[_; 2]>::from(tokio::join!(here.try_lock(), there.try_lock())) {
+        assert!(!matches!(attempt.unwrap(), Attempt::Acquired(_)));
+    }
 
     let guard = acquire(&client, &fresh).await;
     assert_eq!(imported(), [&*fresh, &*moves]);

@@ -287,11 +287,13 @@ impl Wire {
     ) {
         let word = text.split(' ').next().unwrap_or_default();
         let (to, ask) = match env.router.redirect(node, &text) {
+            // Redis 6 says ASK if any one key has gone. The others are still here, and would look free there.
+            Some(Redirect::Ask(_)) if size > 1 => (None, None),
             Some(Redirect::Moved(to)) => (Some(to), Some(false)),
             Some(Redirect::Ask(to)) => (Some(to), Some(true)),
             None => (None, None),
         };
-        let split = size > 1 && matches!(word, "NOPERM" | "TRYAGAIN" | "CROSSSLOT" | "OOM");
+        let split = size > 1 && matches!(word, "ASK" | "NOPERM" | "TRYAGAIN" | "CROSSSLOT" | "OOM");
         match word {
             "NOSCRIPT" => self.has_script = false,
             "CROSSSLOT" => node.note_cross_slot(),
