@@ -28,6 +28,7 @@ mod link;
 mod peer;
 mod process;
 mod rig;
+pub mod rust_peer;
 pub mod setup;
 mod wait;
 

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::{Peer, listen};
 use crate::process::Process;
+use crate::rust_peer::PROGRAM;
 use crate::{PATIENCE, Yaml, setup};
 
 /// The two peers.
@@ -20,7 +21,8 @@ use crate::{PATIENCE, Yaml, setup};
 pub enum Language {
     /// The peer on Redisson.
     Java,
-    /// `rlock-peer`. A test runs the one that Cargo built with it. Any other program runs itself under that name.
+    /// `rlock-peer`. A test runs the one that Cargo built with it. Any other program runs itself as the peer: see
+    /// [`serve_if_started_as_peer`](crate::rust_peer::serve_if_started_as_peer).
     Rust,
 }
 
@@ -105,8 +107,8 @@ impl PeerBuilder {
         if self.language == Language::Rust {
             let this = std::env::current_exe()?;
             let built_with_tests = this.parent().filter(|dir| dir.ends_with("deps"));
-            let mut command = Command::new(built_with_tests.map_or(this.clone(), |it| it.with_file_name("rlock-peer")));
-            command.arg0("rlock-peer");
+            let mut command = Command::new(built_with_tests.map_or(this.clone(), |it| it.with_file_name(PROGRAM)));
+            command.arg0(PROGRAM);
             return Ok(command);
         }
         let peer = setup::java_peer(&self.redisson)?;
