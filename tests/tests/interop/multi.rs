@@ -1,5 +1,6 @@
 //! Locks over several names or several servers.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use redisson_lock_tests::{Language, Peer, Raw, Server, eventually};
@@ -45,10 +46,7 @@ fn a_redlock_excludes_the_other_languages() {
     let servers = [(); 5].map(|()| Server::start());
     let yamls = servers.each_ref().map(Server::yaml);
     let [java, rust] = [Language::Java, Language::Rust].map(|language| Peer::builder(language).start_on_all(&yamls));
-    let members_of = |actor: &Actor<'_>| {
-        let has = |server: &&Server| server.hash(&actor.name).keys().any(|field| field.starts_with(actor.peer.id()));
-        servers.iter().filter(has).count()
-    };
+    let fields = |name: &str| servers.iter().flat_map(|server| server.hash(name).into_keys()).collect::<BTreeSet<_>>();
     for (holder, rival) in [(&java, &rust), (&rust, &java)] {
         // With two members taken by someone else, the holder's three are a bare majority.
         for taken in [0, 2] {
@@ -56,15 +54,16 @@ fn a_redlock_excludes_the_other_languages() {
             let [holder, rival] = [holder, rival].map(|peer| Actor::new(peer, "redlock", &name));
             servers[..taken].iter().for_each(|server| server.run(&["HSET", &name, "someone:1", "1"]));
             assert!(holder.try_lock());
-            assert!(members_of(&holder) >= 3);
             servers[..taken].iter().for_each(|server| server.run(&["DEL", &name]));
+            let holders = fields(&name);
+            assert!(holders.len() >= 3);
 
             assert!(!rival.try_lock());
             assert!(!rival.begin(500, WATCHDOG).value::<bool>());
-            eventually("the rival gives its minority back", || members_of(&rival) == 0);
+            eventually("the rival gives its minority back", || fields(&name).is_subset(&holders));
             holder.unlock();
             rival.lock(WATCHDOG);
-            assert!(members_of(&rival) >= 3 && !holder.try_lock());
+            assert!(fields(&name).difference(&holders).count() >= 3 && !holder.try_lock());
         }
     }
 }
