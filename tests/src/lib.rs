@@ -37,3 +37,7 @@ pub use peer::{Event, Failure, Language, Peer, PeerBuilder, Pending, Reply};
 pub use redis;
 pub use rig::{Cluster, Migration, Port, Raw, Replicated, Sentinel, Server, Yaml};
 pub use wait::{PATIENCE, eventually, eventually_async, eventually_some, eventually_within, throughout};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/deployment.md")]
+struct Deployment;
