@@ -1,4 +1,4 @@
-//! The rig, the fault link and the Java peer do what the other suites rely on.
+//! The rig, the fault link and the peers do what the other suites rely on.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
@@ -173,35 +173,66 @@ fn a_delay_applies_in_both_directions() {
     println!("a round trip set to 1 ms takes {:?}", link.set_round_trip(Duration::from_millis(1)));
 }
 
-#[test]
-fn the_java_peer_serves_every_kind() {
+fn follows_the_protocol(language: Language, churns: &[&str]) {
     let servers = [Server::start(), Server::start(), Server::start()];
-    let java = Peer::builder(Language::Java)
-        .redisson(setup::DEFAULT_REDISSON)
-        .start_on_all(&servers.each_ref().map(Server::yaml));
+    let peer =
+        Peer::builder(language).redisson(setup::DEFAULT_REDISSON).start_on_all(&servers.each_ref().map(Server::yaml));
     for kind in "lock fenced fair write spin non-reentrant non-reentrant-fair multi redlock".split(' ') {
-        assert!(java.lock(1, kind, kind, -1, -1), "{kind}");
-        assert!(!java.lock(2, kind, kind, 0, -1), "{kind}");
-        assert_eq!(servers[2].exists(kind), kind == "redlock");
-        java.unlock(1, kind, kind);
-        for operation in ["churn", "churn-async"] {
-            assert!(java.ask::<u64>(1, &[operation, kind, kind, "2", "200", "own"]) > 0, "{operation} {kind}");
+        assert!(peer.lock(1, kind, kind, -1, -1), "{kind}");
+        assert!(!peer.lock(2, kind, kind, 0, -1), "{kind}");
+        assert_eq!(servers.iter().filter(|server| server.exists(kind)).count() > 1, kind == "redlock");
+        peer.unlock(1, kind, kind);
+        for operation in churns {
+            assert!(peer.ask::<u64>(1, &[operation, kind, kind, "2", "500", "own"]) > 0, "{operation} {kind}");
         }
     }
-    assert!(java.ask::<u64>(1, &["token", "fenced", "fenced"]) > 0);
+    assert!(peer.ask::<u64>(1, &["token", "fenced", "fenced"]) > 0);
 
-    java.request(1, &["hold-many", "many", "300"]).unwrap();
-    assert_eq!(java.send(2, &["unlock", "lock", "many:299"]).error_class(), "not-held");
-    let waiter = java.begin_lock(2, "lock", "many:0", -1, -1);
-    eventually("Java waits", || servers[0].subscribers("redisson_lock__channel:{many:0}") == 1);
-    java.request(2, &["cancel"]).unwrap();
+    peer.request(1, &["hold-many", "many", "300"]).unwrap();
+    assert_eq!(peer.send(2, &["unlock", "lock", "many:299"]).error_class(), "not-held");
+    let waiter = peer.begin_lock(2, "lock", "many:0", -1, -1);
+    eventually("the peer waits", || servers[0].subscribers("redisson_lock__channel:{many:0}") == 1);
+    peer.request(2, &["cancel"]).unwrap();
     assert_eq!(waiter.error_class(), "cancelled");
 
-    java.pause();
-    let question = java.send(1, &["is-held", "lock", "many:0"]);
+    for bad in [&["dance"][..], &["lock", "odd", "x", "0", "-1"], &["lock", "lock", "x", "soon", "-1"], &["unlock"]] {
+        assert_eq!(peer.send(1, bad).error_class(), "other", "{bad:?}");
+    }
+
+    peer.pause();
+    let question = peer.send(1, &["is-held", "lock", "many:0"]);
     assert_eq!(question.wait_for(Duration::from_millis(150)), None);
-    java.resume();
+    peer.resume();
     assert!(question.value::<bool>());
-    java.kill();
-    assert_eq!(java.send(1, &["is-held", "lock", "many:0"]).error_class(), "gone");
+    peer.kill();
+    assert_eq!(peer.send(1, &["is-held", "lock", "many:0"]).error_class(), "gone");
+}
+
+#[test]
+fn the_java_peer_follows_the_protocol() {
+    follows_the_protocol(Language::Java, &["churn", "churn-async"]);
+}
+
+#[test]
+fn the_rust_peer_follows_the_protocol() {
+    follows_the_protocol(Language::Rust, &["churn"]);
+}
+
+#[test]
+fn a_peer_that_cannot_start_says_why() {
+    let server = Server::start();
+    let file = server.yaml().top("noSuchSetting", 1).file();
+    for language in [Language::Java, Language::Rust] {
+        let error = Peer::builder(language).try_start(&[&file]).err().expect("an unknown key is refused");
+        assert!(error.to_string().contains("noSuchSetting"), "{error}");
+    }
+}
+
+#[test]
+fn the_rust_peer_exits_at_the_end_of_its_input_and_leaves_no_lock() {
+    let server = Server::start();
+    let rust = Peer::rust(&server.yaml());
+    assert!(rust.lock(1, "lock", "job", 0, 600_000));
+    assert!(rust.finish().success());
+    eventually("the release arrives", || !server.exists("job"));
 }

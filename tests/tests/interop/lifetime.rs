@@ -2,9 +2,21 @@
 
 use std::time::{Duration, Instant};
 
-use redisson_lock_tests::{Language, Raw, throughout};
+use redisson_lock_tests::setup::redisson_is_at_least;
+use redisson_lock_tests::{Language, Raw, eventually, throughout};
 
 use crate::case::{Actor, Case, FOREVER, KINDS, SHORT_WATCHDOG, Scene, WATCHDOG};
+
+/// Has the rival wait for a lock that will expire. The result returns once the rival has it.
+fn outwait(case: &Case<'_>) -> impl FnOnce() {
+    // Before 3.32, a Java fair waiter sleeps through an expiry, whoever the holder was. It has to come afterwards.
+    let oversleeps = !case.rival.is_rust() && case.rival.kind == "fair" && !redisson_is_at_least(3, 32);
+    let waiter = (!oversleeps).then(|| case.rival.begin(FOREVER, WATCHDOG));
+    move || match waiter {
+        Some(waiter) => assert!(waiter.value::<bool>()),
+        None => eventually("the lock expires", || case.rival.try_lock()),
+    }
+}
 
 /// The rival has the lock now. The former holder is told if it is Rust, and its unlock fails and does no harm.
 #[track_caller]
@@ -40,7 +52,7 @@ fn a_lease_runs_out_and_the_waiter_takes_over() {
     Scene::with_short_watchdog().each_case(&KINDS, |case| {
         let (start, lease) = (Instant::now(), Duration::from_millis(2500));
         case.holder.lock(lease.as_millis() as i64);
-        case.rival.lock(WATCHDOG);
+        outwait(case)();
         // Redis keeps time in whole milliseconds.
         assert!(start.elapsed() + Duration::from_millis(1) >= lease, "taken over after {:?}", start.elapsed());
         assert_taken_over(case);
@@ -68,12 +80,14 @@ fn a_killed_holders_locks_expire(language: Language) {
     let cases = KINDS.map(|kind| scene.case(kind, holder, rival));
     let waiters = cases.each_ref().map(|case| {
         case.holder.lock(WATCHDOG);
-        case.rival.begin(FOREVER, WATCHDOG)
+        outwait(case)
     });
-    throughout(Duration::from_millis(SHORT_WATCHDOG), "all wait", || !waiters.iter().any(|it| it.is_done()));
+    throughout(Duration::from_millis(SHORT_WATCHDOG), "the holder keeps its locks", || {
+        cases.iter().all(|case| case.is_held_by(&case.holder))
+    });
     holder.kill();
-    for (case, waiter) in cases.iter().zip(waiters) {
-        assert!(waiter.value::<bool>());
+    for (case, take_over) in cases.iter().zip(waiters) {
+        take_over();
         assert!(case.is_held_by(&case.rival) && !case.is_held_by(&case.holder), "{}", case.kind);
     }
 }
