@@ -221,10 +221,10 @@ fn the_rust_peer_follows_the_protocol() {
 #[test]
 fn a_peer_that_cannot_start_says_why() {
     let server = Server::start();
-    let file = server.yaml().top("noSuchSetting", 1).file();
+    let file = server.yaml().top("lockWatchdogTimeout", "soon").file();
     for language in [Language::Java, Language::Rust] {
-        let error = Peer::builder(language).try_start(&[&file]).err().expect("an unknown key is refused");
-        assert!(error.to_string().contains("noSuchSetting"), "{error}");
+        let error = Peer::builder(language).try_start(&[&file]).err().expect("the file is refused");
+        assert!(error.to_string().contains("lockWatchdogTimeout"), "{error}");
     }
 }
 
