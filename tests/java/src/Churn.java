@@ -15,6 +15,7 @@ import org.redisson.api.RLock;
 /** Workers that acquire and release as fast as they can, through the blocking or the asynchronous API. */
 final class Churn {
     private static final int COUNTER_DIGITS = 20;
+    private static final long WORK_NANOS = 2_000_000;
     /** Owner ids for asynchronous workers, far above any thread's. */
     private static final AtomicLong ASYNC_IDS = new AtomicLong(1_000_000);
 
@@ -32,7 +33,7 @@ final class Churn {
         workers = Integer.parseInt(args.get(2));
         end = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(Long.parseLong(args.get(3)));
         mode = args.get(4);
-        if (!List.of("own", "shared", "count").contains(mode)) {
+        if (!List.of("own", "shared", "count", "work").contains(mode)) {
             throw new IllegalArgumentException("unknown mode " + mode);
         }
     }
@@ -41,7 +42,7 @@ final class Churn {
     List<Long> run(boolean async) {
         List<Worker> started = new ArrayList<>();
         for (int i = 0; i < workers; i++) {
-            Worker worker = new Worker("own".equals(mode) ? name + ":" + i : name);
+            Worker worker = new Worker("own".equals(mode) ? ownName(i) : name);
             started.add(worker);
             if (async) {
                 worker.cycleAsync(ASYNC_IDS.incrementAndGet());
@@ -56,6 +57,10 @@ final class Churn {
         }
         return List.of(
                 all.getTotalCount(), all.getValueAtPercentile(50), all.getValueAtPercentile(99), all.getMaxValue());
+    }
+
+    private String ownName(int worker) {
+        return ("multi".equals(kind) ? name.replace(",", ":" + worker + ",") : name) + ":" + worker;
     }
 
     /** Adds one to the counter file, in a way that loses updates unless the lock works. */
@@ -118,6 +123,11 @@ final class Churn {
             waits.recordValue(TimeUnit.NANOSECONDS.toMicros(System.nanoTime() - start));
             if ("count".equals(mode)) {
                 count();
+            } else if ("work".equals(mode)) {
+                long until = System.nanoTime() + WORK_NANOS;
+                while (System.nanoTime() - until < 0) {
+                    Thread.onSpinWait();
+                }
             }
         }
     }

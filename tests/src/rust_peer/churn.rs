@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use super::kinds::lock_of;
 
 const COUNTER_DIGITS: usize = 20;
+const WORK: Duration = Duration::from_millis(2);
 
 /// Returns the cycles, then the median, 99th percentile and longest acquire in microseconds.
 pub(super) async fn churn(
@@ -23,13 +24,16 @@ pub(super) async fn churn(
     period: Duration,
     mode: &str,
 ) -> Result<[u64; 4]> {
-    ensure!(matches!(mode, "own" | "shared" | "count"), "unknown mode {mode}");
+    ensure!(matches!(mode, "own" | "shared" | "count" | "work"), "unknown mode {mode}");
     let counter = if mode == "count" { Some(Arc::new(open_counter()?)) } else { None };
     let end = Instant::now() + period;
     let mut tasks = JoinSet::new();
     for index in 0..workers {
-        let name = if mode == "own" { format!("{name}:{index}") } else { name.to_owned() };
-        tasks.spawn(work(clients.clone(), kind.to_owned(), name, end, counter.clone()));
+        let own = || {
+            format!("{}:{index}", if kind == "multi" { name.replace(',', &format!(":{index},")) } else { name.into() })
+        };
+        let name = if mode == "own" { own() } else { name.to_owned() };
+        tasks.spawn(work(clients.clone(), kind.to_owned(), name, end, counter.clone(), mode == "work"));
     }
     let mut all = histogram();
     while let Some(waits) = tasks.join_next().await {
@@ -44,6 +48,7 @@ async fn work(
     name: String,
     end: Instant,
     counter: Option<Arc<File>>,
+    spins: bool,
 ) -> Result<Histogram<u64>> {
     let mut waits = histogram();
     loop {
@@ -55,6 +60,10 @@ async fn work(
         let guard = lock.lock().await?;
         waits.record(start.elapsed().as_micros() as u64)?;
         counter.as_deref().map(count).transpose()?;
+        if spins {
+            let until = Instant::now() + WORK;
+            while Instant::now() < until {}
+        }
         guard.unlock().await?;
     }
 }
