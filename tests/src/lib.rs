@@ -34,6 +34,7 @@ mod wait;
 
 pub use link::{Faults, Link, Next, Role, Trap};
 pub use peer::{Event, Failure, Language, Peer, PeerBuilder, Pending, Reply};
+pub use process::Process;
 pub use redis;
 pub use rig::{Cluster, Migration, Port, Raw, Replicated, Sentinel, Server, Yaml};
 pub use wait::{PATIENCE, eventually, eventually_async, eventually_some, eventually_within, throughout};

@@ -9,14 +9,16 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 /// A child, and a shell that kills it if this process dies first.
 ///
 /// The shell reads a pipe that only this process can write, so it hears of any death, `SIGKILL` included.
-pub(crate) struct Process {
-    pub(crate) child: Child,
+pub struct Process {
+    /// The child, for its pipes and its id.
+    pub child: Child,
     minder: Child,
     frozen: bool,
 }
 
 impl Process {
-    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
+    /// Starts `command`.
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
         let mut child = command.spawn()?;
         let minder = Command::new("/bin/sh")
             .args(["-c", r#"read -r _; kill -9 "$0""#, &child.id().to_string()])
@@ -31,7 +33,7 @@ impl Process {
     }
 
     /// How the child ended, if it has.
-    pub(crate) fn status(&mut self) -> Option<ExitStatus> {
+    pub fn status(&mut self) -> Option<ExitStatus> {
         let status = self.child.try_wait().expect("ask after a child process")?;
         // The child's id may now be given to another process.
         end(&mut self.minder);
@@ -43,7 +45,7 @@ impl Process {
     }
 
     /// Stops the child, and returns once it stands still.
-    pub(crate) fn freeze(&mut self) {
+    pub fn freeze(&mut self) {
         self.frozen = true;
         if let Some(pid) = self.signal(Signal::STOP) {
             let until = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
@@ -51,7 +53,8 @@ impl Process {
         }
     }
 
-    pub(crate) fn thaw(&mut self) {
+    /// Lets a frozen child go on.
+    pub fn thaw(&mut self) {
         self.frozen = false;
         self.signal(Signal::CONT);
     }
@@ -61,7 +64,8 @@ impl Process {
         end(&mut self.child);
     }
 
-    fn signal(&mut self, signal: Signal) -> Option<Pid> {
+    /// Signals the child and gives its id, unless it has ended.
+    pub fn signal(&mut self, signal: Signal) -> Option<Pid> {
         let pid = self.status().is_none().then(|| Pid::from_child(&self.child))?;
         kill_process(pid, signal).expect("signal a child process");
         Some(pid)
