@@ -8,42 +8,44 @@
 --
 -- A step is the body of function(k, a, keys, args): where its keys and arguments start, and how many
 -- there are. It returns nothing for plain success, or one of the codes below and a value.
-local KEYS, ARGV, call, try = KEYS, ARGV, redis.call, redis.pcall
+local KEYS, ARGV, call, try, find = KEYS, ARGV, redis.call, redis.pcall, string.find
 local FAILED, DONE, BUSY, MISSING, NOT_A_LOCK = -1, 0, 1, 2, 3
 local FLAVOURS, WATCHDOG = ARGV[2], ARGV[3]
 
 -- While a run of acquires is known to have found all its keys free: the keys that it has taken since.
 local taken
 
-local function channel_of(prefix, key)
-  if string.find(key, '{', 1, true) then
-    return prefix .. ':' .. key
-  end
-  return prefix .. ':{' .. key .. '}'
-end
+local LOCK_CHANNEL, RW_CHANNEL = 'redisson_lock__channel:', 'redisson_rwlock:'
 
--- Publishes, or without a message only counts the listeners. A server that refuses fails no step.
-local function announce(channel, message)
-  local listeners = 0
+-- Publishes on a key's channel, or on a fair waiter's. Without a message it only counts the listeners.
+-- A server that refuses fails no step.
+local function announce(prefix, key, message, waiter)
+  local channel = find(key, '{', 1, true) and prefix .. key or prefix .. '{' .. key .. '}'
+  if waiter then
+    channel = channel .. ':' .. waiter
+  end
+  local plain, sharded = 0, 0
   if FLAVOURS ~= 's' then
-    local heard = message and try('publish', channel, message) or try('pubsub', 'numsub', channel)[2]
-    listeners = tonumber(heard) or 0
+    plain = message and try('publish', channel, message) or try('pubsub', 'numsub', channel)[2]
   end
   if FLAVOURS ~= 'p' then
-    local heard = message and try('spublish', channel, message) or try('pubsub', 'shardnumsub', channel)[2]
-    listeners = listeners + (tonumber(heard) or 0)
+    sharded = message and try('spublish', channel, message) or try('pubsub', 'shardnumsub', channel)[2]
   end
-  if listeners > 0 then
-    return DONE, listeners
+  if plain ~= 0 or sharded ~= 0 then
+    return DONE, (tonumber(plain) or 0) + (tonumber(sharded) or 0)
   end
 end
 
 -- Creates the hash. It must never stay without a TTL, even where an ACL denies PEXPIRE.
-local function create(key, lease, ...)
-  call('hset', key, ...)
+local function create(key, lease, field, mode)
+  if mode then
+    call('hset', key, 'mode', mode, field, '1')
+  else
+    call('hset', key, field, '1')
+  end
   local expiry = try('pexpire', key, lease)
   if expiry ~= 1 then
-    call('hdel', key, ...)
+    call('hdel', key, field, 'mode')
     error(expiry)
   end
 end
@@ -66,10 +68,10 @@ local function examine(key)
   for i = 1, #fields, 2 do
     if size == 1 or fields[i] ~= 'mode' then
       local client = string.match(fields[i], '^(.+):%-?%d+$') or string.match(fields[i], '^(.+):%-?%d+:write$')
-      if not client or not string.find(fields[i + 1], '^%d+$') then
+      if not client or not find(fields[i + 1], '^%d+$') then
         return NOT_A_LOCK, 'hash'
       end
-      exact = exact and #client == 36 and string.find(client, '^%x+%-%x+%-%x+%-%x+%-%x+$') ~= nil
+      exact = exact and #client == 36 and find(client, '^%x+%-%x+%-%x+%-%x+%-%x+$') ~= nil
     end
   end
   if ttl == -1 and not exact then

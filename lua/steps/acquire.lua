@@ -7,4 +7,4 @@ if taken and not taken[key] then
 elseif call('exists', key) == 1 then
   return examine(key)
 end
-create(key, args > 1 and ARGV[a + 1] or WATCHDOG, ARGV[a], '1')
+create(key, args > 1 and ARGV[a + 1] or WATCHDOG, ARGV[a])

@@ -9,7 +9,7 @@ if call('exists', key) == 1 then
   end
   ttl = value
 elseif not head or head == field then
-  create(key, ARGV[a + 2], field, '1')
+  create(key, ARGV[a + 2], field)
   if head then
     leave(field)
   end

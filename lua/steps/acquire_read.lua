@@ -4,7 +4,7 @@
 local key, field, lease = KEYS[k], ARGV[a], ARGV[a + 1]
 local ttl = call('pttl', key)
 if ttl == -2 then
-  create(key, lease, 'mode', 'read', field, '1')
+  create(key, lease, field, 'read')
 else
   local mode = ttl >= 0 and try('hget', key, 'mode')
   if mode ~= 'read' and not (mode == 'write' and args > 2 and call('hexists', key, ARGV[a + 2]) == 1) then

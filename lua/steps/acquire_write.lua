@@ -5,4 +5,4 @@ local key = KEYS[k]
 if call('exists', key) == 1 then
   return examine(key)
 end
-create(key, args > 1 and ARGV[a + 1] or WATCHDOG, 'mode', 'write', ARGV[a], '1')
+create(key, args > 1 and ARGV[a + 1] or WATCHDOG, ARGV[a], 'write')

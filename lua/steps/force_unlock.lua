@@ -27,7 +27,7 @@ if form ~= 'hash' and form ~= mode then
 end
 if seen then
   for _, holder in ipairs(call('hkeys', key)) do
-    if holder ~= 'mode' and not string.find('\n' .. seen .. '\n', '\n' .. holder .. '\n', 1, true) then
+    if holder ~= 'mode' and not find('\n' .. seen .. '\n', '\n' .. holder .. '\n', 1, true) then
       return MISSING, 1
     end
   end
@@ -35,11 +35,10 @@ end
 local head = keys > 1 and call('lindex', KEYS[k + 1], '0')
 call('del', key)
 if mode then
-  announce(channel_of('redisson_rwlock', key), mode == 'read' and '0' or '1')
+  announce(RW_CHANNEL, key, mode == 'read' and '0' or '1')
 else
-  local channel = channel_of('redisson_lock__channel', key)
-  announce(channel, '0')
+  announce(LOCK_CHANNEL, key, '0')
   if head then
-    announce(channel .. ':' .. head, '0')
+    announce(LOCK_CHANNEL, key, '0', head)
   end
 end

@@ -6,10 +6,10 @@ if call('hdel', key, ARGV[a]) == 0 then
   local exists = call('exists', key)
   -- This may undo a hand-over, whose release woke nobody.
   if exists == 0 and manner ~= 's' then
-    announce(channel_of('redisson_lock__channel', key), '0')
+    announce(LOCK_CHANNEL, key, '0')
   end
   return MISSING, exists
 end
 if manner ~= 's' then
-  return announce(channel_of('redisson_lock__channel', key), not manner and '0')
+  return announce(LOCK_CHANNEL, key, not manner and '0')
 end

@@ -4,7 +4,7 @@ local held = call('hdel', key, field) == 1
 leave(field)
 local head, exists = live_head(), call('exists', key)
 if head and exists == 0 then
-  announce(channel_of('redisson_lock__channel', key) .. ':' .. head, '0')
+  announce(LOCK_CHANNEL, key, '0', head)
 end
 if not held then
   return MISSING, exists

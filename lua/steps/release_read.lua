@@ -10,5 +10,5 @@ if call('hdel', key, ARGV[a]) == 0 then
   return MISSING, call('exists', key)
 end
 local last = call('hlen', key) == 1 and call('hdel', key, 'mode') == 1
-local _, listeners = announce(channel_of('redisson_rwlock', key), last and '0')
+local _, listeners = announce(RW_CHANNEL, key, last and '0')
 return DONE, (listeners or 0) * 2 + (last and 0 or 1)

@@ -19,7 +19,7 @@ for i = 2, keys - 1 do
   local reader, left = ARGV[a + i], call('pttl', KEYS[k + i])
   if left ~= -2 then
     longest, keyed = math.max(longest, left), keyed + call('hexists', key, reader)
-  elseif string.find(reader, ARGV[a + 1] .. ':', 1, true) or string.find(suspects, reader .. ' ', 1, true) then
+  elseif find(reader, ARGV[a + 1] .. ':', 1, true) or find(suspects, reader .. ' ', 1, true) then
     call('hdel', key, reader)
   elseif call('hexists', key, reader) == 1 then
     doubted[#doubted + 1] = reader
@@ -28,7 +28,7 @@ end
 local readers = call('hlen', key) - 1
 if readers == 0 then
   call('del', key, probe)
-  announce(channel_of('redisson_rwlock', key), '0')
+  announce(RW_CHANNEL, key, '0')
 elseif readers == keyed then
   -- Every reader's need is known, so a departed reader's long lease, or a probe, can come off.
   call('del', probe)
