@@ -9,13 +9,14 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
+use redisson_lock::{Config, blocking};
 use redisson_lock_guide::{Actor, Timeline, arguments};
 use redisson_lock_tests::{Raw, Server, eventually, setup};
 use rustix::process::Signal;
 
 use service::{SEGMENTS, WORK};
 
-const STOCK: usize = 480;
+const STOCK: usize = 240;
 /// For each language. Together they want more than there is, and neither can take it all.
 const ORDERS: usize = STOCK * 2 / 3;
 const CUSTOMERS: usize = 8;
@@ -33,8 +34,7 @@ fn main() -> Result<()> {
     let sale = Sale { timeline, redis: &redis, yaml, url: service.says("listens on")? };
 
     sale.sell_out("one lock", "/buy", &["lamps".to_owned()])?;
-    let desks: Vec<_> = (0..SEGMENTS).map(|segment| format!("desks:{segment}")).collect();
-    sale.sell_out(&format!("{SEGMENTS} segments"), "/buy-segmented", &desks)?;
+    sale.sell_out(&format!("{SEGMENTS} segments"), "/buy-segmented", &service::desk_keys())?;
     sale.show_metrics()?;
     sale.shut_down_mid_request(service)
 }
@@ -75,6 +75,8 @@ impl Sale<'_> {
     fn java_seller(&self, keys: &[String]) -> Result<Actor> {
         let peer = setup::java_peer(&setup::redisson_version())?;
         let mut command = Command::new(peer.java);
+        // A run this short is over before the optimizing compiler pays off.
+        command.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]);
         command.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=error").arg("-cp").arg(peer.class_path);
         command.args(["Seller", self.yaml]).args([CUSTOMERS, ORDERS].map(|number| number.to_string()));
         let java = self.timeline.start("java", command.arg(WORK.as_millis().to_string()).args(keys))?;
@@ -107,9 +109,7 @@ impl Sale<'_> {
     /// A request that is waiting for its lock when SIGTERM comes is still served.
     fn shut_down_mid_request(&self, mut service: Actor) -> Result<()> {
         self.redis.run(&["SET", "lamps", "1"]);
-        let guard = redisson_lock::blocking::Client::connect(redisson_lock::Config::from_file(self.yaml)?)?
-            .get_lock("lock:lamps")
-            .lock()?;
+        let guard = blocking::Client::connect(Config::from_file(self.yaml)?)?.get_lock("lock:lamps").lock()?;
         let sold = thread::scope(|scope| {
             let request = scope.spawn(|| self.buy("/buy"));
             let waits = |line: &String| line.contains("lamps") && line.ends_with(" 1");

@@ -1,7 +1,6 @@
 //! The shop: `POST /buy` sells a lamp under one lock, `POST /buy-segmented` a desk under a segmented lock, and
 //! `GET /metrics` is for Prometheus.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -16,16 +15,20 @@ use redisson_lock::{Client, Config, Held};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-/// The desks are kept in the keys `desks:0` and up, one for each segment.
 pub(crate) const SEGMENTS: usize = 8;
 /// Stands for writing the order.
-pub(crate) const WORK: Duration = Duration::from_millis(10);
+pub(crate) const WORK: Duration = Duration::from_millis(25);
 const WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 struct Shop {
     locks: Client,
     stock: MultiplexedConnection,
+}
+
+/// The desks' stock is split, and `lock:desks:N` guards `desks:N`.
+pub(crate) fn desk_keys() -> Vec<String> {
+    (0..SEGMENTS).map(|segment| format!("desks:{segment}")).collect()
 }
 
 #[tokio::main]
@@ -67,19 +70,21 @@ impl Shop {
         lock.run(async |held| self.deduct(&held, "lamps").await).await?.value
     }
 
-    /// Takes whichever segment is free, and passes over those that turn out to be empty.
+    /// Takes whichever segment is free, of those that had stock a moment ago.
     async fn sell_desk(&self) -> Result<bool> {
         let lock = self.locks.get_segmented_lock("lock:desks", SEGMENTS).group("desks").wait(WAIT);
-        let mut stocked: BTreeSet<_> = (0..SEGMENTS).collect();
-        while !stocked.is_empty() {
-            let guard = lock.segments(stocked.clone()).lock().await?;
-            let segment = guard.segment().context("a segmented lock has a segment")?;
-            if self.deduct(&guard, &format!("desks:{segment}")).await? {
+        let keys = desk_keys();
+        loop {
+            let left: Vec<usize> = self.stock.clone().mget(&keys).await?;
+            let stocked: Vec<_> = (0..SEGMENTS).filter(|&segment| left[segment] > 0).collect();
+            if stocked.is_empty() {
+                return Ok(false);
+            }
+            let guard = lock.segments(stocked).lock().await?;
+            if self.deduct(&guard, &keys[guard.segment().context("a segmented lock has a segment")?]).await? {
                 return Ok(true);
             }
-            stocked.remove(&segment);
         }
-        Ok(false)
     }
 
     /// A read and then a write, which oversell without the lock.
