@@ -215,7 +215,10 @@ impl Gate {
         state.shift(kind.is_shared(), from, to);
         let mut stale_offer = None;
         if to == Some(Stage::Holding) {
-            if !kind.is_shared() {
+            if kind.is_shared() {
+                // No message need have come, as after a writer's expiry, and the next reader can enter too.
+                state.hint();
+            } else {
                 (state.spent, state.retry_at) = (state.hints, now + TICK);
             }
             state.pace.acquired(kind, now);
