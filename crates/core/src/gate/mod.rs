@@ -306,7 +306,8 @@ impl Gate {
         let Some(head) = crowd.line.head() else {
             if asking && crowd.subscription.is_some() {
                 crowd.alarm.by(&SCHEDULE, now + TICK, || Due::Gate(self.clone()));
-            } else {
+            } else if !matches!(self.role, Role::Fair { .. }) {
+                // A fair gate is empty only while its waiter asks, and goes when the waiter does.
                 crowd.subscription = None;
             }
             return;
