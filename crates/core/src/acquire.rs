@@ -119,6 +119,7 @@ async fn nested(
         _ => {}
     }
     let (mut timer, end) = (Timer::new(&target.engine), request.wait.end());
+    let outer_claim = outer.nest.as_ref().and_then(|level| level.claim.clone());
     let nest = outer.nest.map(|level| level.nest());
     let mut place = nest.clone().map(|nest| Place::new(nest, Kind::Plain, request.at, start, request.terms.meters));
     // The nest is taken last. A child that took it and then was not polled would shut its siblings out.
@@ -148,7 +149,7 @@ async fn nested(
             return Ok(None);
         }
         place.granted();
-        level.claim = Some(Claim(nest));
+        level.claim = Some(Arc::new(Claim { nest, outer: outer_claim }));
     }
     level.hold.check()?;
     Ok(Some(Arc::new(level)))

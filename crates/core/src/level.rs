@@ -15,15 +15,23 @@ pub(crate) struct Level {
     parent: Option<Arc<Level>>,
     /// Its own children queue here.
     nest: OnceLock<Arc<Gate>>,
-    pub(crate) claim: Option<Claim>,
+    pub(crate) claim: Option<Arc<Claim>>,
 }
 
 /// The nest that a level has to itself.
-pub(crate) struct Claim(pub(crate) Arc<Gate>);
+pub(crate) struct Claim {
+    pub(crate) nest: Arc<Gate>,
+    /// The enclosing level's claim. A reader and a writer don't keep each other alive, so that level may go first.
+    pub(crate) outer: Option<Arc<Claim>>,
+}
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.0.vacate();
+        self.nest.vacate();
+        let mut outer = self.outer.take();
+        while let Some(mut claim) = outer.and_then(Arc::into_inner) {
+            outer = claim.outer.take();
+        }
     }
 }
 
