@@ -49,8 +49,10 @@ impl Level {
         self.parent.is_some()
     }
 
+    /// How long it, or a level around it, wants renewal.
     pub(crate) fn renew_until(&self) -> Moment {
-        self.renew_until.unwrap_or(Moment::PAST)
+        let levels = std::iter::successors(Some(self), |level| level.parent.as_deref());
+        levels.filter_map(|level| level.renew_until).max().unwrap_or(Moment::PAST)
     }
 
     /// Gives up one handle to a level. The result is for [`Hold::left`].
