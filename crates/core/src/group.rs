@@ -68,7 +68,7 @@ async fn all(members: &[Shape], request: Request<'_>) -> Result<Option<Held>> {
         // The lease runs from when the whole is held.
         let lease = request.terms.lease.filter(|lease| !lease.is_zero() && Moment::now().since(began) > *lease / 20);
         let confirmed = match lease {
-            Some(lease) => held.extend(lease).await,
+            Some(lease) => held.extend(lease.min(request.terms.max_hold.unwrap_or(lease))).await,
             None => held.check(),
         };
         match confirmed {
