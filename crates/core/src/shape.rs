@@ -45,7 +45,14 @@ impl Shape {
             |target: &Target| (target.kind == Kind::Read, target.kind != Kind::Fenced, target.kind != Kind::Fair);
         flat.sort_by(|a, b| (&a.first().key, rank(a.first())).cmp(&(&b.first().key, rank(b.first()))));
         let mut kept: Vec<Shape> = Vec::with_capacity(flat.len());
+        let any_group = !flat.iter().all(Shape::is_one);
         for member in flat {
+            let mut groups = kept.iter().take_while(|_| any_group).filter(|other| !(other.is_one() && member.is_one()));
+            match groups.find(|earlier| earlier.targets().any(|a| member.targets().any(|b| a.shares_key(b)))) {
+                Some(earlier) if earlier.repeats(&member) => continue,
+                Some(_) => return Err("a segmented lock or a Redlock can't share a key with another member"),
+                None => {}
+            }
             let mut same_name = kept.iter().rev().take_while(|earlier| earlier.first().key == member.first().key);
             match same_name.find(|earlier| earlier.first().shares_key(member.first())) {
                 Some(earlier) if earlier.first().kind.class().family() != member.first().kind.class().family() => {
@@ -58,12 +65,26 @@ impl Shape {
         if kept.is_empty() { Err("a multi-lock needs at least one member") } else { Ok(Shape::All(kept.into())) }
     }
 
+    fn is_one(&self) -> bool {
+        matches!(self, Shape::One(_))
+    }
+
+    fn repeats(&self, other: &Shape) -> bool {
+        let (ours, theirs) = (self.targets(), other.targets());
+        std::mem::discriminant(self) == std::mem::discriminant(other)
+            && ours.len() == theirs.len()
+            && ours.zip(theirs).all(|(a, b)| a.is_same(b))
+    }
+
     pub(crate) fn majority(members: impl Iterator<Item = Blueprint>) -> Blueprint {
         let mut targets: Vec<Arc<Target>> = Vec::new();
         for member in members {
             let Shape::One(target) = member? else { return Err("a Redlock's members must be single locks") };
             if targets.iter().any(|earlier| earlier.shares_key(&target)) {
                 return Err("a Redlock can't have one client's lock twice: its members must be independent");
+            }
+            if target.kind == Kind::Fenced {
+                return Err("a Redlock can't have fenced members: the tokens of independent servers don't rise together");
             }
             targets.push(target);
         }
