@@ -6,6 +6,10 @@ if call('exists', key) == 1 then
   return examine(key)
 end
 local token = call('incr', counter)
+if token < 1 then
+  call('decr', counter)
+  return FAILED, 'ERR the token counter is below zero'
+end
 create(key, args > 1 and ARGV[a + 1] or WATCHDOG, ARGV[a])
 -- Lua's numbers lose digits from 2^53.
 return DONE, token < 9e15 and token or call('get', counter)
