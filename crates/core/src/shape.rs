@@ -84,7 +84,9 @@ impl Shape {
                 return Err("a Redlock can't have one client's lock twice: its members must be independent");
             }
             if target.kind == Kind::Fenced {
-                return Err("a Redlock can't have fenced members: the tokens of independent servers don't rise together");
+                return Err(
+                    "a Redlock can't have fenced members: the tokens of independent servers don't rise together",
+                );
             }
             targets.push(target);
         }
