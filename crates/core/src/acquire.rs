@@ -132,8 +132,13 @@ async fn nested(
         let need = request.terms.need(Moment::now());
         let change = parent.hold.enter(need)?;
         let level = Level::new(parent.hold.clone(), need.renew_until, Some(parent));
-        let limit = if request.wait == Wait::No { Moment::NEVER } else { end + GRACE };
-        timer.until(limit, level.hold.confirmed(change)).await.ok_or_else(Error::no_reply)??;
+        let one_try = Moment::now() + target.engine.settings.timeout;
+        let limit = match request.wait {
+            Wait::No => one_try,
+            Wait::Until(end) => end + GRACE,
+            Wait::Forever => one_try + target.engine.retry_budget(),
+        };
+        level.hold.confirmed_by(change, limit).await?;
         level
     } else {
         let writer = outer.writer.map(|level| level.hold.clone());

@@ -8,6 +8,7 @@ use redisson_lock_transport::{Failure, Reply};
 use redisson_lock_watchdog::Moment;
 
 use super::{GLANCE, Hold, Phase, State};
+use crate::acquire::Timer;
 use crate::kind::Kind;
 use crate::observe;
 use crate::target::Need;
@@ -152,17 +153,18 @@ impl Hold {
     }
 
     /// Waits, for `timeout` at most, until Redis has confirmed `change`.
-    pub(crate) async fn confirmed(&self, Change(number): Change) -> Result<()> {
+    pub(crate) async fn confirmed(&self, change: Change) -> Result<()> {
+        self.confirmed_by(change, Moment::now() + self.target.engine.settings.timeout).await
+    }
+
+    /// Waits until Redis has confirmed `change`, but not past `end`.
+    pub(crate) async fn confirmed_by(&self, Change(number): Change, end: Moment) -> Result<()> {
         let confirmed = self.until(|state| match self.loss_in(state, Moment::now()) {
             Some(loss) => Some(Err(self.target.lost(loss))),
             None => (state.phase != Phase::Held || state.counting.confirmed.wrapping_sub(number) as i32 >= 0)
                 .then_some(Ok(())),
         });
-        tokio::select! {
-            biased;
-            outcome = confirmed => outcome,
-            () = self.target.engine.sleep(self.target.engine.settings.timeout) => Err(Error::no_reply()),
-        }
+        Timer::new(&self.target.engine).until(end, confirmed).await.unwrap_or_else(|| Err(Error::no_reply()))
     }
 
     /// Waits for what [`leave`](Self::leave) began, or for nothing. Only a loss is an error.
