@@ -179,7 +179,8 @@ impl Asker<'_> {
     }
 
     /// Makes one attempt, and gives the level or the reason why not.
-    async fn attempt(&mut self, turn: Turn) -> Result<Level, Answer> {
+    async fn attempt(&mut self, mut turn: Turn) -> Result<Level, Answer> {
+        turn.owner = self.request.within.owner();
         let hold = self.hold();
         hold.ask(self.request.terms, turn, self.give_backs);
         match hold.answer(self.request.at).await {
@@ -198,10 +199,11 @@ impl Asker<'_> {
     async fn try_until(&mut self, end: Moment, timer: &mut Timer<'_>) -> Result<Option<Level>> {
         let (engine, mut last) = (&self.target.engine, None);
         let tries = async {
-            let mut failures = 0;
+            let (mut failures, mut clashes, owner) = (0, 0, self.request.within.owner());
             loop {
                 engine.check_open()?;
                 let turn = Turn::direct(&self.gate).await;
+                let own = owner.map(|owner| (owner, self.gate.releases()));
                 match self.attempt(turn).await {
                     Ok(level) => return Ok(Some(level)),
                     Err(Answer::Failed(error @ Error::Unreachable(_))) if failures < engine.settings.retry_attempts => {
@@ -211,6 +213,17 @@ impl Asker<'_> {
                     }
                     Err(Answer::Failed(error)) => return Err(error),
                     Err(Answer::Missed) => {}
+                    // Another task of this owner is between Redis and the owner's records, in either direction.
+                    Err(_) if clashes < 9 && own.is_some_and(|(owner, since)| self.gate.was_held_by(owner, since)) => {
+                        let pause = Duration::from_millis(1 << clashes);
+                        if Moment::now() + 2 * pause >= end {
+                            return Ok(None);
+                        }
+                        engine.sleep(pause).await;
+                        // Only one hold that stays, as under a clone of its `Held`, makes the lock busy.
+                        clashes =
+                            if own.is_some_and(|(_, since)| since == self.gate.releases()) { clashes + 1 } else { 0 };
+                    }
                     Err(_) => return Ok(None),
                 }
             }

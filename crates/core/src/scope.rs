@@ -53,6 +53,11 @@ pub(crate) struct Enclosing {
 }
 
 impl Within<'_> {
+    /// Tells one live `Owner` from another. `None` for any other caller.
+    pub(crate) fn owner(&self) -> Option<usize> {
+        if let Within::Owner(holdings) = self { Some(std::ptr::from_ref(*holdings).addr()) } else { None }
+    }
+
     /// `None` if nothing of `target`'s key and family encloses the caller.
     pub(crate) fn find(&self, target: &Target) -> Option<Enclosing> {
         let (holdings, frame) = match self {

@@ -78,6 +78,8 @@ struct State {
     retry_at: Moment,
     /// Where the local holder asked for the lock, and when.
     holder: Option<(&'static Location<'static>, Moment)>,
+    /// The `Owner` that got the last local grant, if one did.
+    grantee: Option<usize>,
     pace: Pace,
     /// Most gates never have a waiter.
     crowd: Option<Box<Crowd>>,
@@ -319,6 +321,22 @@ impl Gate {
             observe::maybe_deadlock(&self.target.key, head.at, holder_at);
         }
         self.advance(state, now);
+    }
+
+    pub(crate) fn note_grantee(&self, owner: Option<usize>) {
+        self.state.lock().grantee = owner;
+    }
+
+    /// A number that changes whenever a local release ends.
+    pub(crate) fn releases(&self) -> u32 {
+        self.state.lock().releases_ended
+    }
+
+    /// Whether `owner` has had the lock at any time since [`releases`](Self::releases) gave `since`.
+    pub(crate) fn was_held_by(&self, owner: usize, since: u32) -> bool {
+        let state = self.state.lock();
+        let live = state.total(Stage::Holding) + state.total(Stage::Releasing) > 0;
+        state.grantee == Some(owner) && (live || state.releases_ended != since)
     }
 
     /// Records who has just got the lock, for the warning about self-deadlock.

@@ -43,6 +43,8 @@ pub(crate) struct Turn {
     hints: u32,
     /// A release to send first, in the same call.
     pub(crate) offer: Option<Arc<Hold>>,
+    /// The `Owner` that asks, if one does.
+    pub(crate) owner: Option<usize>,
 }
 
 /// Why an attempt was not granted.
@@ -114,7 +116,7 @@ impl Place {
         gate.advance(state, now);
         // A refusal puts the waiter back in the line.
         self.seated = true;
-        Poll::Ready(Ok(Turn { seat: Some(self.seat.clone()), hints: state.hints, offer }))
+        Poll::Ready(Ok(Turn { seat: Some(self.seat.clone()), hints: state.hints, offer, owner: None }))
     }
 
     /// Waits until the turn could be taken, and stays in the line.
@@ -200,7 +202,7 @@ impl Turn {
             let needed = *needed.get_or_insert(state.releases_ended.wrapping_add(state.total(Stage::Releasing)));
             if state.releases_ended.wrapping_sub(needed) as i32 >= 0 {
                 state.pace.asking(Moment::now());
-                return Poll::Ready(Turn { seat: None, hints: 0, offer: None });
+                return Poll::Ready(Turn { seat: None, hints: 0, offer: None, owner: None });
             }
             let tries = &mut state.crowd().tries;
             if !tries.last().is_some_and(|last| last.will_wake(cx.waker())) {

@@ -71,9 +71,13 @@ impl Hold {
         let (state, now) = (&mut *self.state.lock(), Moment::now());
         state.asking = false;
         state.release.in_doubt = matches!(outcome, Err(Failure::Unknown(_)));
+        let granted = matches!(&outcome, Ok(Reply { code: code::DONE, .. }));
+        if granted {
+            self.gate.note_grantee(turn.owner);
+        }
         // A script that fails midway may have written.
         let wrote = state.release.in_doubt
-            || matches!(&outcome, Ok(Reply { code: code::DONE, .. }))
+            || granted
             || matches!(&outcome, Err(Failure::Refused(text)) if text.contains("script") && !text.starts_with("BUSY"));
         if state.phase == Phase::Releasing {
             return self.resume_release(state, wrote || handed || state.queued, now);
