@@ -9,6 +9,7 @@
 //! | a slow or broken network | [`Link`] |
 //! | another process that takes locks, in Java or Rust | [`Peer`] |
 //! | a wait for a condition | [`eventually`], [`eventually_async`] |
+//! | random faults, and a check of what the peers saw | [`history`] |
 //!
 //! ```
 //! use redisson_lock_tests::{Peer, Raw, Server, eventually};
@@ -24,6 +25,7 @@
 //! Everything listens on loopback only, and ends when it is dropped or when this process dies. Calls block, and panic
 //! with the cause when they fail. An async test whose own runtime must make progress uses the `_async` waits.
 
+pub mod history;
 mod link;
 mod peer;
 mod process;

@@ -91,6 +91,10 @@ impl Task {
             ["is-held", kind, name] => find(kind, name)?.is_held().to_string(),
             ["hold-count", kind, name] => find(kind, name)?.hold_count().to_string(),
             ["token", kind, name] => find(kind, name)?.last_token().await?.to_string(),
+            ["held-token", kind, name] => match find(kind, name)?.held().and_then(|held| held.token()) {
+                Some(token) => token.to_string(),
+                None => bail!("the owner has no hold with a token"),
+            },
             ["ttl", kind, name] => match find(kind, name)?.remaining_ttl().await? {
                 None => "-2".to_owned(),
                 Some(Duration::MAX) => "-1".to_owned(),
