@@ -125,6 +125,23 @@ async fn a_delayed_reentry_does_not_bring_a_released_hold_back() {
 }
 
 #[tokio::test]
+async fn a_count_that_arrives_late_is_put_right_by_the_next_renewal() {
+    let scene = Scene::new();
+    let client = connect(scene.config().watchdog_timeout(2 * WATCHDOG).timeout(SLACK)).await;
+    let outer = client.get_lock("job").lock().await.unwrap();
+    let trap = scene.link.only(Role::Named("lock")).hold(Next::request("job"));
+    outer.reenter().await.unwrap().unlock().await.unwrap();
+    let renewal = scene.link.only(Role::Named("renew")).hold(Next::request("job"));
+    renewal.wait_async().await;
+    let writes = scene.calls("hset");
+    trap.release();
+    eventually_async("the old count arrives", || scene.calls("hset") > writes).await;
+    renewal.release();
+    eventually_async("the count is 1 again", || scene.depth("job") == 1).await;
+    outer.unlock().await.unwrap();
+}
+
+#[tokio::test]
 async fn an_acquire_that_arrives_after_its_undo_is_undone_again() {
     let scene = Scene::new();
     let lock = connect(scene.config().timeout(SLACK)).await.get_lock("job");

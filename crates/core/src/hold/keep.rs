@@ -71,7 +71,9 @@ impl Hold {
         let engine = &self.target.engine;
         let ttl = state.wanted_ttl(now, engine.settings.watchdog_timeout);
         let levels = if state.bare { 0 } else { state.deepest as usize };
-        let step = self.target.keep_step(&self.owner, ttl, change.map(|_| state.levels.len()), levels);
+        // A stray step may bring an old count at any time, so from then on renewals write the count too.
+        let count = (change.is_some() || state.counting.strayed).then_some(state.levels.len());
+        let step = self.target.keep_step(&self.owner, ttl, count, levels);
         let hold = self.clone();
         let step = step.then(move |outcome| hold.on_kept(outcome, change, now, ttl));
         let lane = if change.is_some() { &engine.lane(false) } else { &engine.renewals };
