@@ -16,7 +16,7 @@ use crate::kind::Kind;
 use crate::level::{Claim, Level};
 use crate::scope::{Enclosing, Within};
 use crate::target::{Target, Terms};
-use crate::{Error, Result, observe};
+use crate::{Error, Loss, Result, observe};
 
 /// How long past the end of a wait the attempt in flight may take.
 pub(crate) const GRACE: Duration = Duration::from_millis(400);
@@ -128,24 +128,27 @@ async fn nested(
     {
         return Ok(None);
     }
+    let one_try = Moment::now() + target.engine.settings.timeout;
+    let limit = match request.wait {
+        Wait::No => one_try,
+        Wait::Until(end) => end + GRACE,
+        Wait::Forever => one_try + target.engine.retry_budget(),
+    };
     let mut level = if let Some(parent) = outer.same {
         let need = request.terms.need(Moment::now());
         let change = parent.hold.enter(need)?;
         let level = Level::new(parent.hold.clone(), need.renew_until, Some(parent));
-        let one_try = Moment::now() + target.engine.settings.timeout;
-        let limit = match request.wait {
-            Wait::No => one_try,
-            Wait::Until(end) => end + GRACE,
-            Wait::Forever => one_try + target.engine.retry_budget(),
-        };
         level.hold.confirmed_by(change, limit).await?;
         level
     } else {
         let writer = outer.writer.map(|level| level.hold.clone());
         writer.as_ref().map_or(Ok(()), |writer| writer.check())?;
         // The gate's line is waiting for the writer, so this doesn't join it.
-        let Some(level) = fresh(target, Request { wait: Wait::No, ..request }, writer, start).await? else {
-            return Ok(None);
+        let attempt = fresh(target, Request { wait: Wait::No, ..request }, writer.clone(), Moment::now());
+        let Some(level) = timer.until(limit, attempt).await.ok_or_else(Error::no_reply)?? else {
+            // Redis refuses a writer's read only if the writer's field has gone.
+            writer.iter().for_each(|writer| writer.note_loss(Loss::TakenOver));
+            return Err(target.lost(Loss::TakenOver));
         };
         level
     };

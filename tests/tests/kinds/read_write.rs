@@ -3,11 +3,13 @@
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use redisson_lock::{Attempt, Client, Error, Lock};
+use redisson_lock::{Attempt, Client, Error, Lock, Loss};
 use redisson_lock_tests::{Raw, Server, eventually_async};
 use tokio::time::sleep;
 
-use crate::support::{LONG, SHORT, assert_invalid, connect, emptied, is_busy, millis, pair, short, soon, take, waiter};
+use crate::support::{
+    LONG, SHORT, assert_invalid, connect, emptied, is_busy, loss, millis, pair, short, soon, take, waiter,
+};
 
 const CHANNEL: &str = "redisson_rwlock:{doc}";
 const JAVA_READER: &str = "0b0c2f5e-6d0a-4c57-9d5e-3f1a7c9e8b21:1";
@@ -192,4 +194,29 @@ async fn a_cut_ttl_is_restored() {
     keys.iter().for_each(|key| server.run(&["PEXPIRE", key, &SHORT.as_millis().to_string()]));
     eventually_async("the TTLs are back", || keys.iter().all(|key| server.pttl(key) > 300_000)).await;
     reader.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_writer_that_was_replaced_learns_of_it_when_it_reads() {
+    let (_server, a, b) = pair().await;
+    let writer = take(&sides(&a).1).await;
+    assert!(sides(&b).1.force_unlock().await.unwrap());
+    let next = take(&sides(&b).1).await;
+    assert_eq!(loss(writer.scope(sides(&a).0.lock()).await), Loss::TakenOver);
+    assert_eq!(loss(writer.check()), Loss::TakenOver);
+    next.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_writers_timed_read_ends_while_redis_is_silent() {
+    let server = Server::start();
+    let yaml = server.yaml().section("timeout", LONG.as_millis()).top("lockWatchdogTimeout", LONG.as_millis());
+    let (read, write) = sides(&connect(&yaml).await);
+    let writer = take(&write).await;
+    server.freeze();
+    let outcome = soon("the wait ends", writer.scope(read.try_lock_for(millis(100)))).await;
+    assert!(matches!(outcome, Err(Error::Unreachable(_))));
+    server.thaw();
+    writer.unlock().await.unwrap();
+    emptied(&server).await;
 }

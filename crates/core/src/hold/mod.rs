@@ -139,6 +139,14 @@ impl Hold {
         self.loss_in(&mut self.state.lock(), Moment::now())
     }
 
+    /// Records a loss that another hold's step has shown.
+    pub(crate) fn note_loss(&self, loss: Loss) {
+        let state = &mut *self.state.lock();
+        if state.phase == Phase::Held {
+            self.lose(state, loss, Moment::now());
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         self.loss().map_or(Ok(()), |loss| Err(self.target.lost(loss)))
     }
