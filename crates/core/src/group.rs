@@ -83,15 +83,17 @@ async fn all(members: &[Shape], request: Request<'_>) -> Result<Option<Held>> {
 async fn majority(targets: &[Arc<Target>], needed: usize, request: Request<'_>) -> Result<Option<Held>> {
     let (engine, start) = (&targets[0].engine, Moment::now());
     let is_queued =
-        |target: &Arc<Target>| request.within.find(target).is_none() && !target.engine.gates.of(target).is_idle();
+        |target: &Arc<Target>| request.within.find(target).is_none() && target.engine.gates.of(target).is_circulating();
     let mut queue_at = targets.iter().position(is_queued).filter(|_| request.wait != Wait::No);
     let mut answered = false;
     loop {
         let mut levels = vec![None; targets.len()];
         if let Some(index) = queue_at {
             // Not for long: that server may be down, or keep a hold that the others have forgotten.
-            let wait = request.wait.at_most(jitter(500));
-            levels[index] = acquire::one(&targets[index], Request { wait, ..request }).await.ok().flatten();
+            // The grace at the end of the wait is left for the vote.
+            let end = request.wait.at_most(jitter(500)).end();
+            let queued = acquire::one(&targets[index], Request { wait: Wait::Forever, ..request });
+            levels[index] = Timer::new(engine).until(end, queued).await.and_then(Result::ok).flatten();
         }
         let Vote { busy, error } = vote(targets, &mut levels, needed, request).await;
         let members: Vec<Held> =

@@ -1,7 +1,7 @@
 //! A majority of five independent servers.
 
 use futures_util::future::join_all;
-use redisson_lock::{Client, Error, Guard, Lock, Loss};
+use redisson_lock::{Attempt, Client, Error, Guard, Lock, Loss};
 use redisson_lock_tests::{Raw, Server};
 use tokio::time::sleep;
 
@@ -108,4 +108,43 @@ async fn members_that_would_make_it_unsafe_are_refused() {
     assert_invalid(refusal(&[a.get_segmented_lock("job", 2)]).await, "single locks");
     assert_invalid(refusal(&[a.get_fenced_lock("job"), b.get_fenced_lock("job")]).await, "tokens");
     assert_eq!(server.keys(), [""; 0]);
+}
+
+/// A waiter queues at one server behind a local holder. One grant before the grace is used up is proof.
+#[tokio::test]
+async fn a_short_wait_is_not_spent_on_a_frozen_server() {
+    let servers = five();
+    let lock = red_lock(&servers).await;
+    let round = async || {
+        let guard = take_all_five(&lock).await;
+        servers[0].freeze();
+        let start = std::time::Instant::now();
+        let release = async {
+            sleep(millis(50)).await;
+            drop(guard);
+        };
+        let (attempt, ()) = tokio::join!(lock.try_lock_for(millis(300)), release);
+        servers[0].thaw();
+        matches!(attempt, Ok(Attempt::Acquired(_))) && start.elapsed() < millis(650)
+    };
+    soon("four servers grant the lock", async { while !round().await {} }).await;
+}
+
+/// If waiters kept spending half a second at the first server, this would take over a minute.
+#[tokio::test]
+async fn local_waiters_do_not_keep_queueing_at_a_server_that_is_down() {
+    let scene = async |stop: fn(&Server)| {
+        let servers = five();
+        let (lock, counter) = (red_lock(&servers).await, Counter::default());
+        let guard = take_all_five(&lock).await;
+        stop(&servers[0]);
+        let worker = async |_| {
+            for _ in 0..100 {
+                assert_eq!(lock.run(|_| counter.add_one()).await.unwrap().lost, None);
+            }
+        };
+        tokio::join!(biased; soon("the workers finish", join_all((0..4).map(worker))), async { drop(guard) });
+        assert_eq!(counter.get(), 400);
+    };
+    tokio::join!(scene(Server::kill), scene(Server::freeze));
 }

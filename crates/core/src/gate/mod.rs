@@ -80,6 +80,8 @@ struct State {
     holder: Option<(&'static Location<'static>, Moment)>,
     /// The `Owner` that got the last local grant, if one did.
     grantee: Option<usize>,
+    /// When the release of a local hold last began.
+    last_held: Moment,
     pace: Pace,
     /// Most gates never have a waiter.
     crowd: Option<Box<Crowd>>,
@@ -158,6 +160,13 @@ impl Gate {
     pub(crate) fn is_idle(&self) -> bool {
         let state = self.state.lock();
         !state.has_waiters() && state.total(Stage::Asking) + state.total(Stage::Holding) == 0
+    }
+
+    /// Whether this process holds the lock, or is passing it on. Waiters at a server that is down don't count.
+    pub(crate) fn is_circulating(&self) -> bool {
+        let state = self.state.lock();
+        let wanted = state.has_waiters() || state.total(Stage::Asking) > 0;
+        state.total(Stage::Holding) > 0 || wanted && Moment::now() < state.last_held + TICK / 4
     }
 
     pub(crate) fn wake_all(&self) {
@@ -257,6 +266,9 @@ impl Gate {
     ) -> bool {
         let (state, kind) = (&mut *self.state.lock(), hold.target.kind);
         state.shift(kind.is_shared(), from, Some(Stage::Releasing));
+        if held_for.is_some() {
+            state.last_held = now;
+        }
         let resting = state.pace.rest_if_due(kind, now);
         let alone = state.counts == [[0, 0, 1], [0; 3]] && from == Some(Stage::Holding);
         let mut offered = false;
