@@ -101,7 +101,7 @@ fn judge_history(history: &History) -> Judged {
 }
 
 fn judge(rounds: &[Round], faults: &[Fault]) -> Judged {
-    judge_history(&History { rounds: rounds.into(), faults: faults.into(), leftovers: Vec::new() })
+    judge_history(&History { rounds: rounds.into(), faults: faults.into(), ..History::default() })
 }
 
 const RIGHT: Judged = (Vec::new(), Vec::new());
@@ -243,4 +243,16 @@ fn a_run_must_make_progress() {
     let mut late = round(Rust, Kind::Plain, [(0, Busy)]);
     late.calls[0].answered = ms(9000);
     assert_eq!(judge(&[late], &[fault(FaultKind::Silence, Target::Peer(0), 0, 9000)]), breaks(Rule::Progress));
+}
+
+#[test]
+fn a_slow_machine_excuses_a_timeout_but_no_overlap() {
+    let with = |rounds: &[Round], stall| {
+        judge_history(&History { rounds: rounds.into(), stalls: vec![stall], ..History::default() })
+    };
+    let failed = [round(Rust, Kind::Plain, [(500, Failed("no reply".into()))])];
+    assert_eq!(with(&failed, ms(0)..ms(1000)), excused(Excuse::MachineStalled));
+    assert_eq!(with(&failed, ms(0)..ms(400)), breaks(Rule::Progress));
+    let overlapping = [hold(Rust, Kind::Plain, 0, 100), hold(Java, Kind::Plain, 50, 60)];
+    assert_eq!(with(&overlapping, ms(0)..ms(1000)), breaks(Rule::Exclusion));
 }

@@ -9,6 +9,7 @@ mod report;
 mod schedule;
 mod servers;
 mod stage;
+mod stalls;
 mod worker;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -47,17 +48,19 @@ pub fn run(plan: Plan) -> Report {
     let (stage, mut rng) = (&Stage::start(plan.topology), Rng::with_seed(plan.seed));
     let (rounds, stop) = (&Mutex::new(Vec::new()), &AtomicBool::new(false));
     let (for_peers, for_servers) = (rng.fork(), rng.fork());
-    let mut faults = thread::scope(|scope| {
-        let _stop = Raise(stop);
+    let done = &AtomicBool::new(false);
+    let (mut faults, stalls) = thread::scope(|scope| {
+        let (stopping, ending, mut workers) = (Raise(stop), Raise(done), Vec::new());
+        let stalls = scope.spawn(|| stalls::watch(stage, done));
         for (seat, (_, owners)) in CAST.into_iter().enumerate() {
             for number in 0..owners {
                 let mut worker = Worker::new(stage, seat, number, plan.broken, rng.fork());
-                scope.spawn(move || {
+                workers.push(scope.spawn(move || {
                     while !stop.load(Ordering::Relaxed) {
                         let round = worker.round();
                         rounds.lock().push(round);
                     }
-                });
+                }));
             }
         }
         let peers = scope.spawn(|| schedule::trouble_peers(stage, for_peers, plan.duration));
@@ -68,14 +71,17 @@ pub fn run(plan: Plan) -> Report {
         while check::tally(&rounds.lock()).iter().any(|it| it.holds < plan.least_holds) && stage.now() < limit {
             sleep(WATCHDOG / 10);
         }
-        faults
+        drop(stopping);
+        workers.into_iter().for_each(join);
+        drop(ending);
+        (faults, join(stalls))
     });
     faults.sort_by_key(|fault| fault.from);
-    let history = History { rounds: std::mem::take(&mut rounds.lock()), faults, leftovers: stage.leftovers() };
+    let history = History { rounds: std::mem::take(&mut rounds.lock()), faults, stalls, leftovers: stage.leftovers() };
     Report { plan, verdict: check(&history, plan.least_holds), history }
 }
 
-/// Stops the workers even after a panic, which their scope would otherwise keep waiting.
+/// Stops threads even after a panic, which their scope would otherwise keep waiting.
 struct Raise<'a>(&'a AtomicBool);
 
 impl Drop for Raise<'_> {

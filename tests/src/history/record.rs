@@ -1,5 +1,6 @@
 //! What a run writes down. Every time is read from one clock, and counts from the start of the run.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::Language;
@@ -16,6 +17,8 @@ pub struct History {
     pub rounds: Vec<Round>,
     /// What was done to them.
     pub faults: Vec<Fault>,
+    /// When the machine was too busy to pass a message on promptly.
+    pub stalls: Vec<Range<Duration>>,
     /// What stayed in Redis after the last round, once every lease had had time to end.
     pub leftovers: Vec<Leftover>,
 }

@@ -58,6 +58,8 @@ impl Display for Report {
         }
         writeln!(f, "  shared reads {}", self.verdict.shared_reads)?;
         writeln!(f, "  faults       {}", list(&count(faults.iter().map(|fault| fault.kind))))?;
+        let stalled: Duration = self.history.stalls.iter().map(|stall| stall.end - stall.start).sum();
+        writeln!(f, "  stalls       {}, {stalled:.1?} in all", self.history.stalls.len())?;
         writeln!(f, "  comparisons  {}", list(&self.verdict.comparisons))?;
         writeln!(f, "  excuses      {}", list(&self.verdict.excuses))?;
         let broken = count(self.verdict.violations.iter().map(|violation| violation.rule));
@@ -75,7 +77,7 @@ fn lines_of(round: &Round) -> Vec<(Duration, Duration, String)> {
     let runs = round.calls.chunk_by(|a, b| a.outcome == b.outcome);
     let calls = runs.flat_map(|run| run.first().into_iter().chain(run[1..].last()));
     let lines = calls.map(|call| {
-        let terms = matches!(call.outcome, Outcome::Granted | Outcome::Busy);
+        let terms = matches!(call.outcome, Outcome::Granted | Outcome::Busy | Outcome::Failed(_));
         let terms = if terms { format!(" (wait {:?}, lease {:?})", round.wait, round.lease) } else { String::new() };
         (call.sent, call.answered, format!("{who}: {:?}{terms}", call.outcome))
     });

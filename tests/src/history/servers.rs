@@ -90,9 +90,10 @@ impl Servers {
         })
     }
 
-    /// Reads a key from the first master that serves it, if one does.
+    /// Reads a key from its master. There is no answer while no master serves it, or two do.
     pub(super) fn look<T: FromRedisValue>(&self, command: &[&str]) -> Option<T> {
-        self.masters().find_map(|master| master.try_query(command).ok())
+        let mut answers = self.masters().filter_map(|master| master.try_query(command).ok());
+        answers.next().filter(|_| answers.next().is_none())
     }
 
     /// The locks that a fault aimed at the lock `name` touches.

@@ -69,7 +69,8 @@ impl<'a> Worker<'a> {
             // The next round must not re-enter what this one left, nor be blamed for its events.
             self.owner += 1;
             visit.hear_of_loss();
-            sleep(WATCHDOG / 10);
+            let killed = visit.round.calls.iter().any(|call| call.outcome == Outcome::Gone);
+            sleep(if killed { WATCHDOG / 2 } else { WATCHDOG / 10 });
         }
         visit.round
     }

@@ -5,6 +5,7 @@ mod hold;
 mod within;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::record::{Fault, FaultKind, History, Kind, Leftover, Outcome, Round};
@@ -44,6 +45,8 @@ pub enum Excuse {
     WaiterCutOff,
     /// A killed fair waiter was still queued at the end.
     KilledWaiterQueued,
+    /// A call timed out or a hold was lost while the machine was measured to be too slow.
+    MachineStalled,
     /// Redisson resent an acquire or a release under a fault, and its count went wrong.
     JavaResent,
     /// Redisson re-entered a hold whose lease had run out, and so began a new one.
@@ -82,7 +85,7 @@ pub struct Verdict {
 
 /// Checks every rule. Each language must have taken each kind `least_holds` times.
 pub fn check(history: &History, least_holds: usize) -> Verdict {
-    let mut judge = Judge { faults: &history.faults, verdict: Verdict::default() };
+    let mut judge = Judge { faults: &history.faults, stalls: &history.stalls, verdict: Verdict::default() };
     let mut holds: Vec<_> = history.rounds.iter().flat_map(hold::holds).collect();
     holds.sort_by_key(|hold| (hold.round.kind.name(), hold.from));
     for holds in holds.chunk_by(|a, b| a.round.kind.name() == b.round.kind.name()) {
@@ -120,6 +123,7 @@ pub(super) fn tally(rounds: &[Round]) -> Vec<Tally> {
 
 struct Judge<'a> {
     faults: &'a [Fault],
+    stalls: &'a [Range<Duration>],
     verdict: Verdict,
 }
 
@@ -143,6 +147,12 @@ impl Judge<'_> {
     /// Whether a fault of such a kind touched the round's peer or lock between these times.
     fn met(&self, round: &Round, from: Duration, until: Duration, such: impl Fn(FaultKind) -> bool) -> bool {
         self.faults.iter().any(|fault| such(fault.kind) && fault.touches(round) && fault.reaches(from, until))
+    }
+
+    /// Applies if the machine stalled for more than `least` in all between these times.
+    fn stalled(&self, from: Duration, until: Duration, least: Duration) -> Option<Excuse> {
+        let stalls = self.stalls.iter().map(|stall| stall.end.min(until).saturating_sub(stall.start.max(from)));
+        (stalls.sum::<Duration>() > least).then_some(Excuse::MachineStalled)
     }
 
     fn leftover(&mut self, leftover: &Leftover) {

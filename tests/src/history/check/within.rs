@@ -88,7 +88,8 @@ impl Judge<'_> {
         let killed = self.met(round, call.sent, call.answered + WATCHDOG, |kind| kind == FaultKind::Kill);
         let untold = round.lost.is_none() && call.outcome != Outcome::NotHeld && !killed;
         if self.compare(Rule::Loss, needless) {
-            self.breach(Rule::Loss, None, &[round], "a hold was lost, and neither its lease nor a fault explains it");
+            let excuse = self.stalled(call.answered.saturating_sub(WATCHDOG), call.answered, WATCHDOG / 4);
+            self.breach(Rule::Loss, excuse, &[round], "a hold was lost, and neither its lease nor a fault explains it");
         }
         if untold {
             self.breach(Rule::Loss, None, &[round], "a hold was lost with no lost event");
@@ -104,11 +105,12 @@ impl Judge<'_> {
             (Language::Java, Outcome::Silent) => (met(|_| true).then_some(Excuse::JavaHung), "no answer came".into()),
             (Language::Java, _) => return,
             (_, Outcome::Silent) => (None, "no answer came".into()),
-            (_, Outcome::Failed(error)) if round.lost.is_none() && !met(|_| true) => {
-                (None, format!("a call failed with no fault near: {error}"))
-            }
+            (_, Outcome::Failed(error)) if round.lost.is_none() && !met(|_| true) => (
+                self.stalled(call.sent, call.answered, Duration::ZERO),
+                format!("a call failed with no fault near: {error}"),
+            ),
             _ if took > round.wait + TIMEOUT + SLACK && !met(|kind| kind == FaultKind::Pause) => {
-                (None, format!("a call took {took:.1?}"))
+                (self.stalled(call.sent, call.answered, SLACK / 2), format!("a call took {took:.1?}"))
             }
             _ => return,
         };
