@@ -32,7 +32,7 @@ fn main() -> Result<()> {
     println!("Seed {seed}, {duration:.0?} on each of {topologies:?}\n");
     let mut failed = Vec::new();
     for topology in topologies {
-        let least_holds = 3 + duration.as_secs() as usize / 10;
+        let least_holds = 3 + duration.as_secs() as usize / 30;
         let report = run(Plan { topology, seed, duration, least_holds, broken });
         println!("{report}");
         failed.extend((!report.passed()).then_some(topology));

@@ -58,7 +58,8 @@ pub fn run(plan: Plan) -> Report {
                 workers.push(scope.spawn(move || {
                     while !stop.load(Ordering::Relaxed) {
                         let round = worker.round();
-                        rounds.lock().push(round);
+                        let orphans = worker.release_orphans();
+                        rounds.lock().extend(orphans.into_iter().chain([round]));
                     }
                 }));
             }

@@ -117,6 +117,8 @@ pub enum Outcome {
     Unlocked,
     /// An unlock found the hold gone.
     NotHeld,
+    /// A Java owner turned out to have a hold that it did not know of.
+    Orphan,
     /// Any other error.
     Failed(String),
     /// The peer ended without an answer.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Plan;
 use super::check::{Tally, Verdict, Violation, tally};
-use super::record::{History, Kind, Outcome, Round};
+use super::record::{History, Kind, Leftover, Outcome, Round};
 
 /// How many violations of each rule get a timeline.
 const SHOWN: usize = 3;
@@ -62,6 +62,9 @@ impl Display for Report {
         writeln!(f, "  stalls       {}, {stalled:.1?} in all", self.history.stalls.len())?;
         writeln!(f, "  comparisons  {}", list(&self.verdict.comparisons))?;
         writeln!(f, "  excuses      {}", list(&self.verdict.excuses))?;
+        for Leftover { key, member, .. } in &self.history.leftovers {
+            writeln!(f, "  left         {key} {member}")?;
+        }
         let broken = count(self.verdict.violations.iter().map(|violation| violation.rule));
         writeln!(f, "  violations   {}", list(&broken))?;
         broken.keys().try_for_each(|rule| {

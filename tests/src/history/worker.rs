@@ -23,6 +23,8 @@ pub(super) struct Worker<'a> {
     owner: u64,
     broken: bool,
     rng: Rng,
+    /// Java rounds that may have left a hold.
+    doubts: Vec<Visit<'a>>,
 }
 
 /// A round in progress.
@@ -39,7 +41,32 @@ struct Visit<'a> {
 
 impl<'a> Worker<'a> {
     pub(super) fn new(stage: &'a Stage, seat: usize, number: u64, broken: bool, rng: Rng) -> Self {
-        Self { stage, seat, owner: (number + 1) * OWNERS, broken, rng }
+        Self { stage, seat, owner: (number + 1) * OWNERS, broken, rng, doubts: Vec::new() }
+    }
+
+    /// Redisson can go on renewing an acquire that it reported as interrupted or failed. That would block the lock for
+    /// the rest of the run, so such a hold is looked for until it can no longer appear, and released.
+    pub(super) fn release_orphans(&mut self) -> Vec<Round> {
+        let (mut orphans, now) = (Vec::new(), self.stage.now());
+        self.doubts.retain_mut(|visit| {
+            let (sent, round) = (self.stage.now(), &visit.round);
+            let ask = |operation| {
+                visit.peer.send(round.owner, &[operation, visit.word, round.kind.name()]).wait_for(PATIENCE / 2)
+            };
+            match ask("hold-count") {
+                Some(Ok(count)) if count == ["0"] => round.calls.iter().any(|call| now < call.answered + 2 * WATCHDOG),
+                Some(Ok(_)) => {
+                    if let Some(Ok(_)) = ask("unlock") {
+                        let calls = vec![Call { sent, answered: self.stage.now(), outcome: Outcome::Orphan }];
+                        orphans.push(Round { calls, ..round.clone() });
+                    }
+                    true
+                }
+                Some(Err(failure)) => failure.class != "gone",
+                None => false,
+            }
+        });
+        orphans
     }
 
     pub(super) fn round(&mut self) -> Round {
@@ -72,7 +99,9 @@ impl<'a> Worker<'a> {
             let killed = visit.round.calls.iter().any(|call| call.outcome == Outcome::Gone);
             sleep(if killed { WATCHDOG / 2 } else { WATCHDOG / 10 });
         }
-        visit.round
+        let round = visit.round.clone();
+        self.doubts.extend((!clean && language == Language::Java).then_some(visit));
+        round
     }
 }
 

@@ -53,6 +53,8 @@ pub enum Excuse {
     JavaReenteredExpired,
     /// A Redisson waiter was passed after its deadline, which Redisson never extends.
     JavaWaiterOverdue,
+    /// Redisson kept a hold after a call that was interrupted or failed, and the checker released it.
+    JavaOrphan,
     /// Redisson left a field or a place in the queue behind.
     JavaLeftBehind,
     /// Redisson did not answer a call that met a fault.

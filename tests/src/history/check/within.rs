@@ -103,6 +103,7 @@ impl Judge<'_> {
             (_, Outcome::Fields(_) | Outcome::Queue(_)) => return,
             (_, Outcome::Gone) if !met(|kind| kind == FaultKind::Kill) => (None, "a peer ended by itself".into()),
             (Language::Java, Outcome::Silent) => (met(|_| true).then_some(Excuse::JavaHung), "no answer came".into()),
+            (Language::Java, Outcome::Orphan) => (Some(Excuse::JavaOrphan), "a hold had no holder".into()),
             (Language::Java, _) => return,
             (_, Outcome::Silent) => (None, "no answer came".into()),
             (_, Outcome::Failed(error)) if round.lost.is_none() && !met(|_| true) => (
