@@ -25,5 +25,5 @@ pub use lane::{Lane, LaneOptions};
 pub use listener::{Listener, Messages};
 pub use node::Node;
 pub use router::{Flavours, Redirect, Router, slot};
-pub use step::{Reply, Step};
+pub use step::{Queued, Reply, Step};
 pub use value::{Command, Failure, Value};

@@ -1,3 +1,5 @@
+use std::sync::{Arc, Weak};
+
 use bytes::Bytes;
 use redisson_lock_lua::Op;
 use smallvec::SmallVec;
@@ -19,10 +21,23 @@ pub struct Step {
     pub(crate) alone: bool,
     /// Follows an `ASK` redirection.
     pub(crate) asking: bool,
+    /// Dropped when the step is written.
+    pub(crate) unsent: Option<Arc<()>>,
     done: Option<Callback>,
 }
 
 type Callback = Box<dyn FnOnce(Result<Reply, Failure>) + Send>;
+
+/// Tells whether a step has yet to be written. The default one has no step.
+#[derive(Default)]
+pub struct Queued(Weak<()>);
+
+impl Queued {
+    /// Whether the step has been neither written nor failed.
+    pub fn is_waiting(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+}
 
 /// What a step that ran had to say.
 #[derive(Clone, Debug)]
@@ -46,7 +61,7 @@ impl Step {
     /// A step whose first key is `key`. `slot` is that key's cluster slot, or zero outside a cluster.
     pub fn new(op: Op, slot: u16, key: Bytes) -> Step {
         let (keys, args) = (SmallVec::from_buf([key]), SmallVec::new());
-        Step { op, slot, keys, args, replicate: false, hops: 0, alone: false, asking: false, done: None }
+        Step { op, slot, keys, args, replicate: false, hops: 0, alone: false, asking: false, unsent: None, done: None }
     }
 
     /// Adds keys in the same slot. A step has at most 255.
@@ -68,6 +83,11 @@ impl Step {
     pub fn replicated(mut self) -> Step {
         self.replicate = true;
         self
+    }
+
+    /// A handle that tells whether the step is still in a queue.
+    pub fn watch(&mut self) -> Queued {
+        Queued(Arc::downgrade(self.unsent.get_or_insert_default()))
     }
 
     /// Sets the callback, which must not block.

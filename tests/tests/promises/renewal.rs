@@ -2,7 +2,7 @@
 
 use futures_util::future::try_join_all;
 use redisson_lock::{Client, Guard, Loss};
-use redisson_lock_tests::{Raw, Role, eventually_async, throughout};
+use redisson_lock_tests::{Next, Raw, Role, eventually_async, throughout};
 use tokio::time::sleep;
 
 use crate::scene::*;
@@ -71,6 +71,23 @@ async fn one_key_that_an_acl_denies_is_the_only_loss() {
     scene.run(&["ACL", "SETUSER", "app", "resetkeys", "~app:*"]);
     assert_eq!(soon(denied.as_ref().unwrap().lost()).await, Loss::Unreachable);
     sleep(WATCHDOG / 2).await;
+    try_join_all(guards.into_iter().map(Guard::unlock)).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_backlog_of_renewals_does_not_feed_itself() {
+    let scene = Scene::new();
+    let config = scene.config().watchdog_timeout(ms(9000)).watchdog_batch_size(1);
+    let guards = hold_many(&connect(config).await, 100).await;
+    // Each renewal that is not confirmed falls due twice more meanwhile.
+    let stall = scene.link.only(Role::Named("renew")).hold(Next::request("app:"));
+    stall.wait_async().await;
+    sleep(ms(2000)).await;
+    stall.release();
+    eventually_async("each is renewed", || guards.iter().all(|guard| scene.pttl(guard.key()) > 5000)).await;
+    sleep(ms(200)).await;
+    let renewals = scene.calls("hexists");
+    assert!(renewals < 250, "{renewals} renewals for 100 locks");
     try_join_all(guards.into_iter().map(Guard::unlock)).await.unwrap();
 }
 

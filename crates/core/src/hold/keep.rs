@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redisson_lock_lua::code;
-use redisson_lock_transport::{Failure, Reply};
+use redisson_lock_transport::{Failure, Queued, Reply};
 use redisson_lock_watchdog::Moment;
 
 use super::{GLANCE, Hold, Phase, State};
@@ -22,6 +22,7 @@ pub(super) struct Counting {
     in_flight: bool,
     /// A step went unanswered, and may yet arrive.
     strayed: bool,
+    last_renewal: Queued,
 }
 
 impl Counting {
@@ -53,7 +54,9 @@ impl Hold {
         if !self.is_kept(state, now) {
             return;
         }
-        if state.lease.take_renewal(now, self.target.engine.settings.watchdog_timeout) {
+        let due = state.lease.take_renewal(now, self.target.engine.settings.watchdog_timeout);
+        // A second one in the same queue would only hold up those of other locks.
+        if due && !state.counting.last_renewal.is_waiting() {
             self.send_keep(state, None, now);
         }
         self.send_changes(state, now);
@@ -75,7 +78,10 @@ impl Hold {
         let count = (change.is_some() || state.counting.strayed).then_some(state.levels.len());
         let step = self.target.keep_step(&self.owner, ttl, count, levels);
         let hold = self.clone();
-        let step = step.then(move |outcome| hold.on_kept(outcome, change, now, ttl));
+        let mut step = step.then(move |outcome| hold.on_kept(outcome, change, now, ttl));
+        if change.is_none() {
+            state.counting.last_renewal = step.watch();
+        }
         let lane = if change.is_some() { &engine.lane(false) } else { &engine.renewals };
         engine.submit(lane, [step]);
     }

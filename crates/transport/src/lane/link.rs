@@ -203,6 +203,7 @@ impl Wire {
     }
 
     fn flight(&mut self, mut steps: Vec<Step>, node: &Node, env: &Env) -> Flight {
+        steps.iter_mut().for_each(|step| step.unsent = None);
         call::order(&mut steps);
         let (cluster, any_keys) = (env.router.is_cluster(), node.groups_keys());
         if cluster {
