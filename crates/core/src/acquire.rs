@@ -71,10 +71,13 @@ impl<'a> Timer<'a> {
         Timer { engine, sleep: None }
     }
 
-    /// Runs `work` until `end`. It is polled at least once.
-    pub(crate) async fn until<T>(&mut self, end: Moment, work: impl Future<Output = T>) -> Option<T> {
-        let mut work = pin!(work);
-        std::future::poll_fn(|cx| match work.as_mut().poll(cx) {
+    /// Runs `work` until `end`. It is polled at least once, and stays where it is: futures here are large.
+    pub(crate) fn until<F: Future>(
+        &mut self,
+        end: Moment,
+        mut work: Pin<&mut F>,
+    ) -> impl Future<Output = Option<F::Output>> {
+        std::future::poll_fn(move |cx| match work.as_mut().poll(cx) {
             Poll::Ready(value) => Poll::Ready(Some(value)),
             Poll::Pending if end == Moment::NEVER => Poll::Pending,
             Poll::Pending => {
@@ -83,7 +86,6 @@ impl<'a> Timer<'a> {
                 self.sleep.get_or_insert_with(start).1.as_mut().poll(cx).map(|()| None)
             }
         })
-        .await
     }
 }
 
@@ -124,7 +126,7 @@ async fn nested(
     let mut place = nest.clone().map(|nest| Place::new(nest, Kind::Plain, request.at, start, request.terms.meters));
     // The nest is taken last. A child that took it and then was not polled would shut its siblings out.
     if let Some(place) = &mut place
-        && timer.until(end, place.approach()).await.transpose()?.is_none()
+        && timer.until(end, pin!(place.approach())).await.transpose()?.is_none()
     {
         return Ok(None);
     }
@@ -145,7 +147,7 @@ async fn nested(
         writer.as_ref().map_or(Ok(()), |writer| writer.check())?;
         // The gate's line is waiting for the writer, so this doesn't join it.
         let attempt = fresh(target, Request { wait: Wait::No, ..request }, writer.clone(), Moment::now());
-        let Some(level) = timer.until(limit, attempt).await.ok_or_else(Error::no_reply)?? else {
+        let Some(level) = timer.until(limit, pin!(attempt)).await.ok_or_else(Error::no_reply)?? else {
             // Redis refuses a writer's read only if the writer's field has gone.
             writer.iter().for_each(|writer| writer.note_loss(Loss::TakenOver));
             return Err(target.lost(Loss::TakenOver));
@@ -153,7 +155,7 @@ async fn nested(
         level
     };
     if let (Some(mut place), Some(nest)) = (place, nest) {
-        if timer.until(end, place.turn(|| Moment::NEVER)).await.transpose()?.is_none() {
+        if timer.until(end, pin!(place.turn(|| Moment::NEVER))).await.transpose()?.is_none() {
             return Ok(None);
         }
         place.granted();
@@ -231,7 +233,8 @@ impl Asker<'_> {
                 }
             }
         };
-        timer.until(end, tries).await.unwrap_or_else(|| Err(last.unwrap_or_else(Error::no_reply)))
+        let outcome = timer.until(end, pin!(tries)).await;
+        outcome.unwrap_or_else(|| Err(last.unwrap_or_else(Error::no_reply)))
     }
 }
 
@@ -254,7 +257,7 @@ async fn fresh(
     let mut place: Option<Place> = None;
     let mut asker = Asker { target, request, gate, writer, hold: None, give_backs: 0 };
     if request.wait == Wait::No {
-        return asker.try_until(start + engine.settings.timeout, &mut timer).await;
+        return Box::pin(asker.try_until(start + engine.settings.timeout, &mut timer)).await;
     }
     let give_up = || if request.wait == Wait::Forever { start + engine.retry_budget() } else { Moment::NEVER };
     let (mut answered, mut trouble, mut queued_as) = (false, None, None);
@@ -269,17 +272,17 @@ async fn fresh(
             Place::new(gate, target.kind, request.at, start, request.terms.meters)
         });
         queued_as = owner;
-        let Some(turn) = timer.until(end, waiting.turn(give_up)).await.transpose()? else {
+        let Some(turn) = timer.until(end, pin!(waiting.turn(give_up))).await.transpose()? else {
             return match waiting.trouble().or(trouble) {
                 Some(error) => Err(error),
                 None if answered => Ok(None),
                 None => {
                     drop(place);
-                    asker.try_until(end + GRACE, &mut timer).await
+                    Box::pin(asker.try_until(end + GRACE, &mut timer)).await
                 }
             };
         };
-        match timer.until(end + GRACE, asker.attempt(turn)).await {
+        match timer.until(end + GRACE, pin!(asker.attempt(turn))).await {
             Some(Ok(level)) => {
                 place.into_iter().for_each(Place::granted);
                 return Ok(Some(level));

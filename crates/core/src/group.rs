@@ -1,5 +1,6 @@
 //! Getting a lock of any shape. Each member is got as a single lock is, and dropping one releases it.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,7 +37,7 @@ fn composed<'a>(shape: &'a Shape, request: Request<'a>) -> BoxFuture<'a, Result<
                 Shape::Any(targets) => Ok(any(targets, request).await?.map(Held::one)),
             }
         };
-        Timer::new(engine).until(limit, work).await.unwrap_or_else(|| Err(Error::no_reply()))
+        Timer::new(engine).until(limit, pin!(work)).await.unwrap_or_else(|| Err(Error::no_reply()))
     })
 }
 
@@ -93,7 +94,7 @@ async fn majority(targets: &[Arc<Target>], needed: usize, request: Request<'_>) 
             // The grace at the end of the wait is left for the vote.
             let end = request.wait.at_most(jitter(500)).end();
             let queued = acquire::one(&targets[index], Request { wait: Wait::Forever, ..request });
-            levels[index] = Timer::new(engine).until(end, queued).await.and_then(Result::ok).flatten();
+            levels[index] = Timer::new(engine).until(end, pin!(queued)).await.and_then(Result::ok).flatten();
         }
         let Vote { busy, error } = vote(targets, &mut levels, needed, request).await;
         let members: Vec<Held> =
@@ -139,7 +140,7 @@ async fn vote(targets: &[Arc<Target>], levels: &mut [Option<Arc<Level>>], needed
         if granted >= needed || !busy.is_empty() && granted + busy.len() >= needed || errors.len() > spare {
             end = end.min(Moment::now() + Moment::now().since(start).clamp(Duration::from_millis(20), GRACE / 2));
         }
-        match timer.until(end, asks.next()).await.flatten() {
+        match timer.until(end, pin!(asks.next())).await.flatten() {
             Some((index, Ok(None))) => busy.push(index),
             Some((index, Ok(level))) => levels[index] = level,
             Some((_, Err(error))) => errors.push(error),
@@ -165,7 +166,7 @@ async fn any(targets: &[Arc<Target>], request: Request<'_>) -> Result<Option<Arc
         let attempt = acquire::one(target, Request { wait: Wait::No, ..request });
         // One frozen shard must not hold up a wait that another can end.
         let limit = if waits { Moment::now() + GRACE / 4 } else { Moment::NEVER };
-        match Timer::new(&target.engine).until(limit, attempt).await {
+        match Timer::new(&target.engine).until(limit, pin!(attempt)).await {
             Some(Ok(Some(level))) => return Ok(Some(level)),
             Some(Err(failure)) if !failure.is_transient() => return Err(failure),
             Some(Err(failure)) if !waits => error = Some(failure),

@@ -1,5 +1,6 @@
 //! A hold while it is held: renewal, re-entry and extension.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -172,14 +173,14 @@ impl Hold {
             None => (state.phase != Phase::Held || state.counting.confirmed.wrapping_sub(number) as i32 >= 0)
                 .then_some(Ok(())),
         });
-        Timer::new(&self.target.engine).until(end, confirmed).await.unwrap_or_else(|| Err(Error::no_reply()))
+        Timer::new(&self.target.engine).until(end, pin!(confirmed)).await.unwrap_or_else(|| Err(Error::no_reply()))
     }
 
     /// Waits for what [`leave`](Self::leave) began, or for nothing. Only a loss is an error.
     pub(crate) async fn left(&self, change: Option<Change>) -> Result<()> {
         if let Some(change) = change {
             // The change is sent until it is confirmed, and a loss shows below.
-            let _ = self.confirmed(change).await;
+            let _ = Box::pin(self.confirmed(change)).await;
         }
         let held = self.state.lock().phase == Phase::Held;
         if held { self.check() } else { self.released().await }
