@@ -41,6 +41,7 @@ pub(crate) struct Engine {
 impl Engine {
     pub(crate) async fn connect(config: Config) -> Result<Arc<Engine>> {
         let background = background::runtime()?;
+        crate::observe::describe();
         let settings = Arc::new(config.settings().clone());
         let mut id = uuid::Uuid::new_v4().to_string();
         id.replace_range(id.len() - ID_MARK.len().., ID_MARK);

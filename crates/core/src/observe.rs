@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use metrics::{Key, Label, Level, Metadata, with_recorder};
+use metrics::{Key, Label, Level, Metadata, Unit, describe_counter, describe_gauge, describe_histogram, with_recorder};
 use parking_lot::RwLock;
 use redisson_lock_transport::Failure;
 use redisson_lock_watchdog::Moment;
@@ -19,6 +19,28 @@ const LOG: &str = "redisson_lock";
 static METADATA: Metadata<'static> = Metadata::new(LOG, Level::INFO, None);
 const OUTCOMES: [&str; 4] = ["acquired", "busy", "unreachable", "error"];
 const CAUSES: [&str; 5] = ["lease_expired", "unreachable", "deleted", "taken_over", "shutdown"];
+
+const ACQUISITIONS: &str = "redisson_lock_acquisitions_total";
+const LOSSES: &str = "redisson_lock_losses_total";
+const WAIT: &str = "redisson_lock_wait_seconds";
+const HOLD: &str = "redisson_lock_hold_seconds";
+const HELD: &str = "redisson_lock_held";
+const WAITERS: &str = "redisson_lock_waiters";
+const RENEWAL_FAILURES: &str = "redisson_lock_renewal_failures_total";
+const NEAR_LEASE: &str = "redisson_lock_near_lease_total";
+
+/// Tells the recorder what the metrics mean. Each new client does, as a recorder may have been installed since.
+pub(crate) fn describe() {
+    describe_counter!(ACQUISITIONS, "Acquires that ended, by outcome");
+    describe_counter!(LOSSES, "Holds that were lost, by cause");
+    describe_counter!(RENEWAL_FAILURES, "Renewals that failed and were to be tried again");
+    describe_counter!(NEAR_LEASE, "Holds that used more than four fifths of their lease or max_hold");
+    describe_histogram!(WAIT, Unit::Seconds, "How long acquires took");
+    describe_histogram!(HOLD, Unit::Seconds, "How long locks were held");
+    describe_gauge!(HELD, "Locks that this process holds");
+    describe_gauge!(WAITERS, "Calls that are waiting for a lock");
+    Meters::default_group().start_counters();
+}
 
 /// The metric keys of one group. Keys, not handles, so that a recorder may be installed at any time.
 pub(crate) struct Meters {
@@ -39,14 +61,14 @@ impl Meters {
             Key::from_parts(name, labels.map(|(name, value)| Label::from_static_parts(name, value)).collect::<Vec<_>>())
         };
         Meters {
-            acquisitions: OUTCOMES.map(|outcome| key("redisson_lock_acquisitions_total", Some(("outcome", outcome)))),
-            losses: CAUSES.map(|cause| key("redisson_lock_losses_total", Some(("cause", cause)))),
-            wait: key("redisson_lock_wait_seconds", None),
-            hold: key("redisson_lock_hold_seconds", None),
-            held: key("redisson_lock_held", None),
-            waiters: key("redisson_lock_waiters", None),
-            renewal_failures: key("redisson_lock_renewal_failures_total", None),
-            near_lease: key("redisson_lock_near_lease_total", None),
+            acquisitions: OUTCOMES.map(|outcome| key(ACQUISITIONS, Some(("outcome", outcome)))),
+            losses: CAUSES.map(|cause| key(LOSSES, Some(("cause", cause)))),
+            wait: key(WAIT, None),
+            hold: key(HOLD, None),
+            held: key(HELD, None),
+            waiters: key(WAITERS, None),
+            renewal_failures: key(RENEWAL_FAILURES, None),
+            near_lease: key(NEAR_LEASE, None),
         }
     }
 
@@ -59,7 +81,19 @@ impl Meters {
     pub(crate) fn of_group(group: &'static str) -> &'static Meters {
         static GROUPS: RwLock<BTreeMap<&str, &Meters>> = RwLock::new(BTreeMap::new());
         let known = GROUPS.read().get(group).copied();
-        known.unwrap_or_else(|| GROUPS.write().entry(group).or_insert_with(|| Box::leak(Box::new(Meters::new(group)))))
+        known.unwrap_or_else(|| {
+            let meters = *GROUPS.write().entry(group).or_insert_with(|| Box::leak(Box::new(Meters::new(group))));
+            meters.start_counters();
+            meters
+        })
+    }
+
+    /// Prometheus sees no increase in a counter that first appears at one.
+    fn start_counters(&self) {
+        let losses = &self.losses[..Loss::Shutdown as usize];
+        for key in self.acquisitions.iter().chain(losses).chain([&self.renewal_failures, &self.near_lease]) {
+            with_recorder(|recorder| recorder.register_counter(key, &METADATA)).increment(0);
+        }
     }
 }
 

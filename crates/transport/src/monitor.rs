@@ -16,14 +16,24 @@ use tokio::{
 use crate::{Connection, Failure, Node, Router, dial::Dialer};
 
 pub(crate) const ROLE: &str = "monitor";
+const UP: &str = "redisson_lock_node_up";
+const ROUND_TRIP: &str = "redisson_lock_node_round_trip_seconds";
 const INTERVAL: Duration = Duration::from_secs(1);
 /// The least time between two looks, and the usual time while the node is down.
 const PAUSE: Duration = Duration::from_millis(250);
 
 /// Runs until the node is retired.
 pub(crate) async fn watch(router: Weak<Router>, dialer: Arc<Dialer>, node: Arc<Node>, connection: Option<Connection>) {
+    metrics::describe_gauge!(UP, "Whether the master answered its last check");
+    metrics::describe_gauge!(ROUND_TRIP, metrics::Unit::Seconds, "How long the master took to answer");
     tokio::select! {
-        () = node.retired() => return,
+        () = node.retired() => {
+            // A gauge can't be removed, and a master that was replaced must not look down for ever.
+            for name in [UP, ROUND_TRIP] {
+                metrics::gauge!(name, "node" => node.address().to_string()).set(f64::NAN);
+            }
+            return;
+        }
         () = until_role_changes(&router, &dialer, &node, connection) => {}
         () = until_name_moves(node.address(), dialer.settings.dns_interval) => {}
     }
@@ -39,11 +49,11 @@ async fn until_role_changes(router: &Weak<Router>, dialer: &Dialer, node: &Node,
     let mut was_master = None;
     loop {
         let looked = look(dialer, node, &mut connection).await;
-        metrics::gauge!("redisson_lock_node_up", &label).set(u8::from(looked.is_ok()));
+        metrics::gauge!(UP, &label).set(u8::from(looked.is_ok()));
         let was_down = node.down.swap(looked.is_err(), Relaxed);
         let is_master = match looked {
             Ok((is_master, round_trip)) => {
-                metrics::gauge!("redisson_lock_node_round_trip_seconds", &label).set(round_trip);
+                metrics::gauge!(ROUND_TRIP, &label).set(round_trip);
                 if was_down {
                     tracing::info!(node = %node.address(), "the server answers again");
                 }
