@@ -150,7 +150,7 @@ impl Hold {
         if !state.levels.is_empty() {
             return Some(self.publish(state, now));
         }
-        observe::finished(self, now.since(state.since), state.wanted_until().since(now));
+        observe::finished(self, now.since(state.since), state.lease_end.max(renew_until).since(now));
         state.loss = loss;
         if state.detached {
             self.end(state, now);
