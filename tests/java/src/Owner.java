@@ -1,4 +1,5 @@
 import java.util.ArrayDeque;
+import java.util.Arrays;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.List;
@@ -40,10 +41,21 @@ final class Owner {
             Peer.succeed(id, List.of());
             return;
         }
+        if ("is-asleep".equals(operation)) {
+            Peer.succeed(id, List.of(isAsleep()));
+            return;
+        }
         if ("lock".equals(operation)) {
             pending.addLast(new AtomicBoolean());
         }
         executor.execute(() -> answer(id, operation, args));
+    }
+
+    /** Whether the thread is parked on the semaphore that an unlock message releases. */
+    private boolean isAsleep() {
+        StackTraceElement[] stack = locking == null ? new StackTraceElement[0] : locking.getStackTrace();
+        return stack.length > 0 && "park".equals(stack[0].getMethodName())
+                && Arrays.stream(stack).anyMatch(frame -> Semaphore.class.getName().equals(frame.getClassName()));
     }
 
     private void answer(String id, String operation, List<String> args) {

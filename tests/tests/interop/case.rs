@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
 use redisson_lock_tests::setup::redisson_is_at_least;
-use redisson_lock_tests::{Language, Peer, Pending, Raw, Server, Yaml};
+use redisson_lock_tests::{Language, Peer, Pending, Raw, Server, Yaml, eventually};
 
 /// A wait without limit.
 pub(crate) const FOREVER: i64 = -1;
@@ -141,6 +141,12 @@ impl<'a> Actor<'a> {
     #[track_caller]
     pub(crate) fn unlock(&self) {
         self.send("unlock").values();
+    }
+
+    /// Waits until a Java waiter sleeps. It misses a write lock's message that comes between its attempt and its sleep.
+    #[track_caller]
+    pub(crate) fn await_sleep(&self) {
+        eventually("the Java waiter sleeps", || self.peer.ask(self.owner, &["is-asleep"]));
     }
 
     pub(crate) fn send(&self, operation: &str) -> Pending {

@@ -29,7 +29,8 @@ fn a_write_release_admits_every_waiting_reader() {
         let readers = [(); 3].map(|()| Actor::new(case.rival.peer, "read", &case.stem));
         let waiters = readers.each_ref().map(|reader| reader.begin(FOREVER, WATCHDOG));
         eventually("readers listen", || case.redis.subscribers(&format!("redisson_rwlock:{{{}}}", case.stem)) > 0);
-        throughout(Duration::from_secs(1), "readers wait", || !waiters.iter().any(|it| it.is_done()));
+        readers.iter().filter(|reader| !reader.is_rust()).for_each(Actor::await_sleep);
+        assert!(!waiters.iter().any(|waiter| waiter.is_done()));
         case.holder.unlock();
         assert!(waiters.iter().all(|waiter| waiter.value::<bool>()));
     });

@@ -62,7 +62,7 @@ fn assert_woken_by_message(monitor: &Monitor, case: &Case<'_>, release: impl Fn(
                 monitor.times(start, &attempt).windows(2).any(|pair| pair[1] - pair[0] > LESS_THAN_A_POLL)
             });
         } else {
-            monitor.first(monitor.first(start, &["subscribe\"", &case.stem]), &attempt);
+            case.rival.await_sleep();
         }
         let asleep = monitor.now();
         release();
