@@ -86,7 +86,7 @@ async fn majority(targets: &[Arc<Target>], needed: usize, request: Request<'_>) 
     let is_queued =
         |target: &Arc<Target>| request.within.find(target).is_none() && target.engine.gates.of(target).is_circulating();
     let mut queue_at = targets.iter().position(is_queued).filter(|_| request.wait != Wait::No);
-    let mut answered = false;
+    let (mut answered, mut voted) = (false, false);
     loop {
         let mut levels = vec![None; targets.len()];
         if let Some(index) = queue_at {
@@ -104,7 +104,9 @@ async fn majority(targets: &[Arc<Target>], needed: usize, request: Request<'_>) 
         }
         drop(members);
         answered |= error.is_none();
-        let hopeless = request.wait == Wait::Forever && !answered && Moment::now() >= start + engine.retry_budget();
+        // One vote proves nothing: a stalled runtime times it out before reading the replies.
+        let silent = std::mem::replace(&mut voted, true) && !answered;
+        let hopeless = request.wait == Wait::Forever && silent && Moment::now() >= start + engine.retry_budget();
         let fatal = error.as_ref().is_some_and(|error| !error.is_transient());
         if fatal || hopeless || Moment::now() >= request.wait.end() {
             return error.map_or(Ok(None), Err);

@@ -148,3 +148,13 @@ async fn local_waiters_do_not_keep_queueing_at_a_server_that_is_down() {
     };
     tokio::join!(scene(Server::kill), scene(Server::freeze));
 }
+
+#[tokio::test]
+async fn a_stalled_runtime_does_not_end_a_wait_that_has_no_limit() {
+    let server = Server::start();
+    let client = connect(&server.yaml().section("retryInterval", 10)).await;
+    let lock = client.get_red_lock(["a", "b", "c"].map(|name| client.get_lock(name)));
+    // The stall outlasts both `timeout` and the retries.
+    let (guard, ()) = tokio::join!(biased; lock.lock(), async { std::thread::sleep(millis(3200)) });
+    guard.unwrap().unlock().await.unwrap();
+}
