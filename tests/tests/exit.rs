@@ -13,8 +13,10 @@ use tokio::runtime::Builder;
 const URL: &str = "EXIT_TEST_URL";
 const CASE: &str = "EXIT_TEST_CASE";
 
+type Program = fn(Config);
+
 /// Each takes one lock, and ends in its own way.
-const CASES: [(&str, fn(Config)); 8] = [
+const CASES: [(&str, Program); 8] = [
     ("a guard in main", |config| on_workers(async { drop(hold(config).await) })),
     ("a guard in main, on one thread", |config| on_one_thread(async { drop(hold(config).await) })),
     ("a guard that outlives its runtime", |config| drop(on_workers(hold(config)))),

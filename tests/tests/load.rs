@@ -33,7 +33,7 @@ async fn connect(config: ConfigBuilder) -> Client {
 }
 
 async fn hold(client: &Client, count: usize) -> Vec<Guard> {
-    let take = |n| async move { client.get_lock(&format!("job:{n}")).lock().await.unwrap() };
+    let take = |n| async move { client.get_lock(format!("job:{n}")).lock().await.unwrap() };
     stream::iter(0..count).map(take).buffer_unordered(IN_FLIGHT).collect().await
 }
 
@@ -64,7 +64,7 @@ async fn a_hundred_thousand_holds_and_ten_thousand_waiters_share_a_few_connectio
     assert!(each < 2 * KIB, "{each} bytes a hold");
 
     let wait = |n| {
-        let lock = waiter.get_lock(&format!("job:{}", n % 1000));
+        let lock = waiter.get_lock(format!("job:{}", n % 1000));
         tokio::spawn(async move { lock.lock().await.unwrap().unlock().await.unwrap() })
     };
     let waiters: Vec<_> = (0..WAITERS).map(wait).collect();
@@ -85,7 +85,7 @@ async fn memory_is_flat_after_a_million_names() {
     let server = Server::start();
     let client = &connect(config(server.url())).await;
     let churn = |names: std::ops::Range<usize>| {
-        let cycle = async |n| client.get_lock(&format!("job:{n}")).lock().await.unwrap().unlock().await.unwrap();
+        let cycle = async |n| client.get_lock(format!("job:{n}")).lock().await.unwrap().unlock().await.unwrap();
         stream::iter(names).for_each_concurrent(IN_FLIGHT, cycle)
     };
     churn(0..20_000).await;
@@ -113,7 +113,7 @@ async fn an_outage_queues_only_a_bounded_amount() {
             HEAP.reset_peak_usage();
             for wave in waves {
                 let call = async |n| {
-                    let lock = client.get_lock(&format!("job:{wave}:{n}"));
+                    let lock = client.get_lock(format!("job:{wave}:{n}"));
                     assert!(!matches!(timeout(LIMIT / 10, lock.lock()).await, Ok(Ok(_))));
                 };
                 tokio::join!(stream::iter(0..200).for_each_concurrent(None, call), sleep(LIMIT / 5));

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use crate::scene::*;
 
 async fn hold_many(client: &Client, count: usize) -> Vec<Guard> {
-    try_join_all((0..count).map(async |n| client.get_lock(&format!("app:{n}")).lock().await)).await.unwrap()
+    try_join_all((0..count).map(async |n| client.get_lock(format!("app:{n}")).lock().await)).await.unwrap()
 }
 
 #[tokio::test]
@@ -27,7 +27,7 @@ async fn renewal_does_not_queue_behind_other_calls() {
     let guard = client.get_lock("job").lock().await.unwrap();
     scene.link.only(Role::Named("lock")).silence();
     scene.link.only(Role::Named("library")).silence();
-    let queued = try_join_all((0..500).map(async |n| client.get_lock(&format!("app:{n}")).is_locked().await));
+    let queued = try_join_all((0..500).map(async |n| client.get_lock(format!("app:{n}")).is_locked().await));
     let (queued, ()) = tokio::join!(queued, async {
         sleep(WATCHDOG * 3 / 2).await;
         scene.link.heal();

@@ -76,7 +76,7 @@ fn a_dropped_runtime_releases_what_its_tasks_held() {
     for runtime in [runtime(), Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap()] {
         let client = runtime.block_on(scene.client());
         for n in 0..20 {
-            let lock = client.get_lock(&format!("job:{}", n / 2));
+            let lock = client.get_lock(format!("job:{}", n / 2));
             runtime.spawn(async move { lock.run(|_| std::future::pending::<()>()).await.is_ok() });
         }
         runtime.block_on(redisson_lock_tests::eventually_async("all are held", || scene.server.keys().len() == 10));

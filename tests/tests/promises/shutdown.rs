@@ -35,7 +35,7 @@ async fn shutdown_delivers_queued_releases() {
     let scene = Scene::new();
     let client = scene.client().await;
     let guards =
-        futures_util::future::join_all((0..50).map(async |n| client.get_lock(&format!("job:{n}")).lock().await));
+        futures_util::future::join_all((0..50).map(async |n| client.get_lock(format!("job:{n}")).lock().await));
     let guards = guards.await;
     assert_eq!(scene.server.keys().len(), 50);
     scene.link.delay(ms(100));
