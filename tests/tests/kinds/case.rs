@@ -62,14 +62,14 @@ macro_rules! lock_of {
 pub(crate) use lock_of;
 
 pub(crate) enum Deployment {
-    Single(Server),
+    Single(Box<Server>),
     Sentinel(Sentinel),
     Cluster(Cluster),
 }
 
 impl Deployment {
     pub(crate) fn single() -> Arc<Deployment> {
-        Arc::new(Deployment::Single(Server::start()))
+        Arc::new(Deployment::Single(Server::start().into()))
     }
 
     pub(crate) fn yaml(&self) -> Yaml {
@@ -82,7 +82,7 @@ impl Deployment {
 
     fn nodes(&self) -> &[Server] {
         match self {
-            Deployment::Single(server) => std::slice::from_ref(server),
+            Deployment::Single(server) => std::slice::from_ref(&**server),
             Deployment::Sentinel(sentinel) => sentinel.nodes(),
             Deployment::Cluster(cluster) => cluster.nodes(),
         }
