@@ -178,6 +178,19 @@ async fn each_loss_is_counted_and_logged_once_by_its_cause() {
 }
 
 #[tokio::test]
+async fn only_a_hold_that_nears_its_limit_counts_as_near() {
+    let server = Server::start();
+    let lock = connect(&server.yaml()).await.get_lock("near").group("near");
+    let long = Duration::from_secs(3600);
+    for lock in [lock.clone(), lock.lease(long), lock.max_hold(long)] {
+        lock.lock().await.unwrap().unlock().await.unwrap();
+    }
+    assert_eq!(value("near_lease_total near"), 0.0);
+    let _ = lock.max_hold(Duration::from_secs(2)).run(|held| held.lost()).await.unwrap();
+    assert_eq!(value("near_lease_total near"), 1.0);
+}
+
+#[tokio::test]
 async fn an_outage() {
     let server = Server::start();
     let link = Link::to(&server);

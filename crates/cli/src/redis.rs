@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -12,7 +11,7 @@ use redisson_lock::Config;
 use redisson_lock::config::Topology;
 use redisson_lock_lua::Op;
 use redisson_lock_transport::{
-    Command, Connection, Failure, Lane, LaneOptions, Node, Reply, Router, Step, Value, slot,
+    Command, Connection, Failure, Lane, LaneOptions, Node, Reply, Router, Step, Value, info_field, slot,
 };
 use tokio::runtime::Handle;
 
@@ -33,7 +32,7 @@ impl Redis {
         let redis = Redis::open(config, false).await?;
         if let Topology::Single { address } = &redis.config.settings().topology
             && let Ok(info) = redis.info(&redis.master_of(b"")?, "cluster").await
-            && info.get("cluster_enabled").is_some_and(|enabled| enabled == "1")
+            && info_field(&info, "cluster_enabled") == Some("1")
         {
             return Redis::open(redis.config.clone().into_builder().cluster([address.to_string()]).build()?, true)
                 .await;
@@ -96,14 +95,12 @@ impl Redis {
     }
 
     /// One section of `INFO`.
-    pub(crate) async fn info(&self, node: &Arc<Node>, section: &str) -> Result<HashMap<String, String>, Failure> {
-        let reply = self.call(node, "INFO", &[section.as_bytes()]).await?;
-        let fields = reply.as_str().unwrap_or_default().lines().filter_map(|line| line.split_once(':'));
-        Ok(fields.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+    pub(crate) async fn info(&self, node: &Arc<Node>, section: &str) -> Result<String, Failure> {
+        Ok(text(&self.call(node, "INFO", &[section.as_bytes()]).await?))
     }
 
-    pub(crate) async fn in_time<T>(&self, reply: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        let limit: Duration = self.config.settings().timeout;
+    async fn in_time<T>(&self, reply: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let limit = self.config.settings().timeout;
         let late = |_| Err(Failure::Unknown(format!("Redis gave no reply in {limit:?}").into()));
         tokio::time::timeout(limit, reply).await.unwrap_or_else(late)
     }
@@ -119,9 +116,4 @@ impl Drop for Redis {
 /// A reply's string, or nothing.
 pub(crate) fn text(value: &Value) -> String {
     value.as_bytes().map(|bytes| String::from_utf8_lossy(bytes).into_owned()).unwrap_or_default()
-}
-
-/// Finds `name=value` among the parts of a line of `INFO` or `CLIENT LIST`.
-pub(crate) fn property<'a>(line: &'a str, separator: char, name: &str) -> Option<&'a str> {
-    line.split(separator).find_map(|part| part.strip_prefix(name)?.strip_prefix('='))
 }

@@ -14,7 +14,7 @@ use crate::args::{Form, Named};
 use crate::exit;
 use crate::lock::{self, Found, Holder, Lock, client_of, language_of};
 use crate::output::{self, Output, counted, escaped};
-use crate::redis::{Redis, property, text};
+use crate::redis::{Redis, text};
 
 /// The index of the last place of a fair queue that is listed.
 const QUEUE_SHOWN: &[u8] = b"99";
@@ -153,8 +153,9 @@ async fn clients(redis: &Redis, node: &Arc<Node>, wanted: Vec<&str>) -> Result<B
         return Ok(BTreeMap::new());
     }
     let client = |line: &str| {
-        let (name, id) = property(line, ' ', "name")?.rsplit_once(':')?.0.rsplit_once(':')?;
-        let address = property(line, ' ', "addr")?;
+        let property = |name| line.split(' ').find_map(|part| part.strip_prefix(name)?.strip_prefix('='));
+        let (name, id) = property("name")?.rsplit_once(':')?.0.rsplit_once(':')?;
+        let address = property("addr")?;
         wanted.contains(&id).then(|| (id.to_owned(), Client { name: name.into(), address: address.into() }))
     };
     Ok(text(&redis.call(node, "CLIENT", &[b"LIST"]).await?).lines().filter_map(client).collect())

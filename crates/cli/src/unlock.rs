@@ -51,7 +51,8 @@ pub(crate) async fn unlock(redis: &Redis, args: &Unlock, output: Output) -> Resu
 
 async fn consents() -> Result<bool> {
     ensure!(io::stdin().is_terminal(), "there is no terminal to ask on: add --yes to unlock without asking");
-    write!(io::stderr(), "\nA holder that is alive will go on working without the lock. Force it open? [y/N] ")?;
+    let question = "\nA holder that is alive will go on working without the lock. Force it open? [y/N] ";
+    ensure!(write!(io::stderr(), "{question}").is_ok(), "the question could not be shown");
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await??;
     Ok(matches!(answer.unwrap_or_default().trim().to_lowercase().as_str(), "y" | "yes"))
 }

@@ -5,11 +5,15 @@ use crate::{Command, Connection, Failure, Value};
 /// A replica acknowledges every second. Past this many seconds of silence it is not keeping up.
 const MAX_LAG: u32 = 2;
 
+/// A server's role and replicas.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Health {
-    pub(crate) is_master: bool,
-    pub(crate) connected: u32,
-    pub(crate) keeping_up: u32,
+pub struct Health {
+    /// Whether it takes itself for a master.
+    pub is_master: bool,
+    /// How many replicas it has.
+    pub connected: u32,
+    /// How many of them are in sync and have acknowledged lately.
+    pub keeping_up: u32,
     /// Whether the server allowed `INFO`. Without it, a silent replica looks like none.
     pub(crate) informed: bool,
 }
@@ -26,7 +30,8 @@ impl Health {
         Ok(Self { is_master, connected: replicas, keeping_up: replicas, informed: false })
     }
 
-    fn parse(info: &str) -> Self {
+    /// Reads the reply of `INFO`.
+    pub fn parse(info: &str) -> Self {
         let replicas = info.lines().filter(|line| line.starts_with("slave") && line.contains("state=online"));
         let lags = replicas.map(|line| line.split(',').find_map(|part| part.strip_prefix("lag=")?.parse().ok()));
         Self {
@@ -60,7 +65,8 @@ fn allowed(reply: Result<Value, Failure>) -> Result<Option<Value>, Failure> {
     }
 }
 
-fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
+/// One field of the reply of `INFO`.
+pub fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
     info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }
 

@@ -21,6 +21,7 @@ mod tls;
 mod value;
 
 pub use connection::Connection;
+pub use health::{Health, field as info_field};
 pub use lane::{Lane, LaneOptions};
 pub use listener::{Listener, Messages};
 pub use node::Node;

@@ -1,15 +1,14 @@
 //! The checks of one master.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use redisson_lock::config::Topology;
-use redisson_lock_transport::{Failure, Node, Value};
+use redisson_lock_transport::{Failure, Health, Node, Value, info_field};
 
 use super::{Findings, trial};
 use crate::output::counted;
-use crate::redis::{Redis, property, text};
+use crate::redis::{Redis, text};
 
 const PINGS: usize = 5;
 /// A script that runs this long makes every lock on its server wait noticeably.
@@ -59,16 +58,12 @@ async fn latency(redis: &Redis, node: &Arc<Node>, found: &mut Findings) -> Resul
     Ok(())
 }
 
-fn replicas(redis: &Redis, info: &HashMap<String, String>, found: &mut Findings) {
-    if info.get("role").is_some_and(|role| role == "slave") {
+fn replicas(redis: &Redis, info: &str, found: &mut Findings) {
+    let Health { is_master, connected, keeping_up, .. } = Health::parse(info);
+    if !is_master {
         return found.problem("replicas", "this server is a replica", "Locks need the master: change the address.");
     }
-    let replicas = info.iter().filter(|(name, line)| name.starts_with("slave") && line.contains("state="));
-    let (connected, keeping_up) = replicas.fold((0, 0), |(connected, keeping_up), (_, line)| {
-        let lag = property(line, ',', "lag").and_then(|lag| lag.parse().ok()).unwrap_or(0);
-        (connected + 1, keeping_up + u64::from(property(line, ',', "state") == Some("online") && lag <= 2))
-    });
-    let message = format!("{}, {keeping_up} keeping up", counted(connected, "replica"));
+    let message = format!("{}, {keeping_up} keeping up", counted(connected.into(), "replica"));
     let settings = redis.config.settings();
     let single = matches!(settings.topology, Topology::Single { .. });
     match (connected, keeping_up) {
@@ -92,11 +87,11 @@ fn replicas(redis: &Redis, info: &HashMap<String, String>, found: &mut Findings)
     }
 }
 
-fn eviction(info: &HashMap<String, String>, found: &mut Findings) {
-    let number = |name: &str| info.get(name).and_then(|value| value.parse::<u64>().ok());
+fn eviction(info: &str, found: &mut Findings) {
+    let number = |name: &str| info_field(info, name).and_then(|value| value.parse::<u64>().ok());
     let (limit, used, evicted) = (number("maxmemory"), number("used_memory").unwrap_or(0), number("evicted_keys"));
     let advice = "Set maxmemory-policy to noeviction, or keep locks on another server than the cache.";
-    match (info.get("maxmemory_policy").map(String::as_str), limit) {
+    match (info_field(info, "maxmemory_policy"), limit) {
         (None, _) => found.warning("eviction", "the server doesn't tell its maxmemory-policy", advice),
         (_, Some(0)) => found.ok("eviction", "no memory limit"),
         (Some("noeviction"), Some(limit)) if used >= limit / 10 * 9 => {

@@ -88,6 +88,12 @@ impl Job {
         let _ = killpg(self.group, signal);
     }
 
+    /// A stopped process would not act on the signal.
+    pub(super) fn ask_to_end(&self, signal: Signal) {
+        self.signal(signal);
+        self.signal(Signal::SIGCONT);
+    }
+
     pub(super) fn kill(&mut self) {
         self.signal(Signal::SIGKILL);
         self.killed = true;

@@ -80,8 +80,7 @@ async fn supervise(mut job: Job, guard: &Guard, kill_after: Duration, signals: &
         if lost.is_none()
             && let Err(loss) = guard.check()
         {
-            job.signal(Signal::SIGTERM);
-            job.signal(Signal::SIGCONT);
+            job.ask_to_end(Signal::SIGTERM);
             lost = Some((loss, Instant::now() + kill_after));
         }
         if lost.as_ref().is_some_and(|(_, deadline)| Instant::now() >= *deadline) {
@@ -93,8 +92,10 @@ async fn supervise(mut job: Job, guard: &Guard, kill_after: Duration, signals: &
         tokio::select! {
             _ = guard.lost(), if lost.is_none() => {}
             () = sleep(TICK) => {}
-            signal = signals.next() => if signals::PASSED_ON.contains(&signal) {
-                signalled |= signals::ENDING.contains(&signal);
+            signal = signals.next() => if signals::ENDING.contains(&signal) {
+                signalled = true;
+                job.ask_to_end(signal);
+            } else if signals::PASSED_ON.contains(&signal) {
                 job.signal(signal);
             }
         }

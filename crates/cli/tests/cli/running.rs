@@ -56,6 +56,11 @@ fn signals_reach_the_command_and_end_a_wait() {
     holder.awaits("poked");
     holder.signal(Signal::SIGTERM);
     holder.expect(9);
+
+    let stopped = rlock.start(&["run", "job", "--", "sh", "-c", "(sleep 0.2; echo ready) & kill -STOP $$"]);
+    stopped.awaits("ready");
+    stopped.signal(Signal::SIGTERM);
+    stopped.expect(143);
     assert_eq!(server.keys(), [""; 0]);
 }
 
