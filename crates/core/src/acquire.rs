@@ -16,7 +16,7 @@ use crate::kind::Kind;
 use crate::level::{Claim, Level};
 use crate::scope::{Enclosing, Within};
 use crate::target::{Target, Terms};
-use crate::{Error, Loss, Result, observe};
+use crate::{Error, Loss, Result};
 
 /// How long past the end of a wait the attempt in flight may take.
 pub(crate) const GRACE: Duration = Duration::from_millis(400);
@@ -92,17 +92,10 @@ impl<'a> Timer<'a> {
 /// Gets a level of `target`'s lock, or `None` if it stays busy.
 pub(crate) async fn one(target: &Arc<Target>, request: Request<'_>) -> Result<Option<Arc<Level>>> {
     let start = Moment::now();
-    let outcome = match request.within.find(target) {
+    match request.within.find(target) {
         None => fresh(target, request, None, start).await.map(|level| level.map(Arc::new)),
         Some(enclosing) => Box::pin(nested(target, request, enclosing, start)).await,
-    };
-    observe::acquired(
-        target,
-        request.terms.meters,
-        start,
-        outcome.as_ref().map(|level| level.as_ref().map(|level| &*level.hold)),
-    );
-    outcome
+    }
 }
 
 /// Gets a level inside another of the same key.

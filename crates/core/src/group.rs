@@ -12,10 +12,23 @@ use crate::acquire::{self, GRACE, Request, Timer, Wait};
 use crate::level::Level;
 use crate::shape::Shape;
 use crate::target::Target;
-use crate::{Error, Held, Result};
+use crate::{Error, Held, Result, observe};
 
 /// Gets `shape`, or `None` if it stays busy.
 pub(crate) async fn acquire(shape: &Shape, request: Request<'_>) -> Result<Option<Held>> {
+    let start = Moment::now();
+    let outcome = get(shape, request).await;
+    let hold = outcome.as_ref().map(|held| held.as_ref().map(|held| &*held.first().hold));
+    observe::acquired(
+        hold.ok().flatten().map_or(shape.first(), |hold| &hold.target),
+        request.terms.meters,
+        start,
+        hold,
+    );
+    outcome
+}
+
+async fn get(shape: &Shape, request: Request<'_>) -> Result<Option<Held>> {
     match shape {
         Shape::One(target) => Ok(acquire::one(target, request).await?.map(Held::one)),
         _ => composed(shape, request).await,
@@ -31,7 +44,7 @@ fn composed<'a>(shape: &'a Shape, request: Request<'a>) -> BoxFuture<'a, Result<
         };
         let work = async {
             match shape {
-                Shape::One(_) => acquire(shape, request).await,
+                Shape::One(_) => get(shape, request).await,
                 Shape::All(members) => all(members, request).await,
                 Shape::Majority { targets, needed } => majority(targets, *needed, request).await,
                 Shape::Any(targets) => Ok(any(targets, request).await?.map(Held::one)),
@@ -45,21 +58,23 @@ fn jitter(least_millis: u64) -> Duration {
     Duration::from_millis(fastrand::u64(least_millis..=2 * least_millis))
 }
 
-/// Waits without limit only while holding nothing. Members in order are waited for briefly, which never
-/// deadlocks among our own clients, and gives way to a Java multi-lock that takes them in another order.
+/// Waits without limit only while holding nothing. Later members get a short wait that grows with each round, which
+/// gives way to a Java multi-lock that takes them in another order.
 async fn all(members: &[Shape], request: Request<'_>) -> Result<Option<Held>> {
     let (mut first, mut rounds) = (0, 0u32);
     'round: loop {
-        let Some(held) = acquire(&members[first], request).await? else { return Ok(None) };
+        let Some(held) = get(&members[first], request).await? else { return Ok(None) };
         let (mut taken, began, waited_for) = (Vec::with_capacity(members.len()), Moment::now(), first);
         for (index, member) in members.iter().enumerate().filter(|(index, _)| *index != waited_for) {
-            let patience = jitter(if index > waited_for { 100 << rounds.min(3) } else { 5 << rounds.min(5) });
-            match acquire(member, Request { wait: request.wait.at_most(patience), ..request }).await {
+            let patience = jitter(if index > waited_for { 100 << (rounds / 2).min(10) } else { 5 << rounds.min(5) });
+            match get(member, Request { wait: request.wait.at_most(patience), ..request }).await {
                 Ok(Some(held)) => taken.push(held),
                 Ok(None) if Moment::now() >= request.wait.end() => return Ok(None),
                 Err(error) if !error.is_transient() || Moment::now() >= request.wait.end() => return Err(error),
                 _ => {
-                    (first, rounds) = (index, rounds.saturating_add(1));
+                    rounds = rounds.saturating_add(1);
+                    // Only a round in order is patient, so members that always have queues need one.
+                    first = if rounds % 2 == 0 { 0 } else { index };
                     continue 'round;
                 }
             }
