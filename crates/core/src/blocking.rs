@@ -17,11 +17,12 @@
 use std::ops::Deref;
 use std::panic::Location;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use tokio::runtime::Handle;
+use parking_lot::Mutex;
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::coop;
 
 use crate::acquire::Wait;
@@ -32,6 +33,13 @@ use crate::scope::{Frame, Within};
 use crate::{Attempt, Config, Error, Finished, Held, Result, Ticket, background};
 
 thread_local!(static THREAD: Rc<Holdings> = Rc::default());
+
+/// Cloned by each blocking call in progress.
+static CALLS: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+/// A lone caller does its own I/O here, which saves two switches of thread. Several callers share the library's
+/// thread, and its script calls.
+static FOREGROUND: LazyLock<Mutex<std::io::Result<Runtime>>> =
+    LazyLock::new(|| Mutex::new(Builder::new_current_thread().enable_all().build()));
 
 /// The blocking form of [`crate::Client`].
 #[derive(Clone, Debug)]
@@ -72,7 +80,16 @@ fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
     if is_async_context() {
         return Err(Error::BlockingInAsync);
     }
-    let _library = background::runtime()?.enter();
+    let library = background::runtime()?;
+    let call = CALLS.clone();
+    if Arc::strong_count(&call) == 2
+        && Handle::try_current().is_err()
+        && let Some(runtime) = FOREGROUND.try_lock()
+        && let Ok(runtime) = &*runtime
+    {
+        return runtime.block_on(future);
+    }
+    let _library = library.enter();
     pollster::block_on(future)
 }
 
