@@ -46,6 +46,14 @@ impl<G> Attempt<G> {
 }
 
 impl<T> Finished<T> {
+    /// The value, for callers to whom work that outlived its lock is a failure.
+    ///
+    /// # Errors
+    /// The loss, if there was one. The work has still run.
+    pub fn into_result(self) -> Result<T, Loss> {
+        self.lost.map_or(Ok(self.value), Err)
+    }
+
     pub(crate) fn after(value: T, unlocked: Result<()>) -> Finished<T> {
         Finished { value, lost: if let Err(Error::Lost { loss, .. }) = unlocked { Some(loss) } else { None } }
     }
