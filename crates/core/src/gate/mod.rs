@@ -7,13 +7,15 @@
 //! The gate never grants a turn. It wakes the head, which claims the turn in its own poll. A head that doesn't
 //! is passed over (`line.rs`), and a busy process takes rests (`pace.rs`).
 
+mod fair;
 mod line;
 mod pace;
 mod place;
 mod registry;
 
+use std::collections::VecDeque;
 use std::panic::Location;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -92,6 +94,10 @@ struct Crowd {
     line: Line,
     alarm: Alarm,
     subscription: Option<(Subscription, Bytes)>,
+    /// When to subscribe, if the wait lasts.
+    listen_at: Moment,
+    /// The gates of this key's fair waiters, in the order in which Redis queued them.
+    fair_waiters: VecDeque<Weak<Gate>>,
     /// A release that waits for the head to send it with its acquire.
     offer: Option<Arc<Hold>>,
     /// Tries that wait for local releases.
@@ -136,11 +142,6 @@ impl State {
 impl Gate {
     fn new(target: &Arc<Target>, role: Role) -> Arc<Gate> {
         Arc::new(Gate { target: target.clone(), role, state: Mutex::default() })
-    }
-
-    /// The gate at which the fair waiter `owner` sleeps between attempts.
-    pub(crate) fn fair(shared: &Arc<Gate>, owner: &[u8]) -> Arc<Gate> {
-        Gate::new(&shared.target, Role::Fair { shared: shared.clone(), channel: shared.target.channel(Some(owner)) })
     }
 
     /// A lock among the children of one level.
@@ -196,11 +197,21 @@ impl Gate {
             _ => state.retry_at,
         };
         let crowd = state.crowd();
-        let due = if open { crowd.line.call(now) } else { crowd.line.dismiss(reopens) };
-        crowd.alarm.by(&SCHEDULE, due, || Due::Gate(self.clone()));
+        let mut due = if open { crowd.line.call(now) } else { crowd.line.dismiss(reopens) };
         if !open && (holding || crowd.seen_busy) && crowd.subscription.is_none() {
-            crowd.subscription = self.subscribe();
+            if now >= crowd.listen_at {
+                crowd.subscription = self.subscribe();
+            } else {
+                due = due.min(crowd.listen_at);
+            }
         }
+        crowd.alarm.by(&SCHEDULE, due, || Due::Gate(self.clone()));
+    }
+
+    fn on_message(self: &Arc<Self>, now: Moment) {
+        let state = &mut *self.state.lock();
+        state.hint();
+        self.advance(state, now);
     }
 
     fn subscribe(self: &Arc<Self>) -> Option<(Subscription, Bytes)> {
@@ -212,9 +223,7 @@ impl Gate {
         let gate = Arc::downgrade(self);
         let wake = move || {
             if let Some(gate) = gate.upgrade() {
-                let state = &mut *gate.state.lock();
-                state.hint();
-                gate.advance(state, Moment::now());
+                gate.on_message(Moment::now());
             }
         };
         Some((self.target.engine.subscriber.subscribe(channel.clone(), linger, Arc::new(wake)), channel))

@@ -183,6 +183,7 @@ impl Drop for Place {
         let differs = crowd.trouble.is_some() || crowd.line.head().is_some_and(|next| next.kind != self.seat.kind);
         if matches!(gate.role, Role::Fair { .. }) {
             crowd.alarm.reset(&SCHEDULE);
+            gate.delist();
         }
         if was_head && differs {
             state.hint();
@@ -235,6 +236,7 @@ impl Turn {
         let pause = match verdict {
             Verdict::Busy { ttl } => {
                 let pause = if seat.kind.polls() { backoff(1) } else { TICK };
+                crowd.listen_at = if crowd.seen_busy { now } else { seat.gate.enlist(now) };
                 (crowd.trouble, crowd.seen_busy) = (None, true);
                 state.pace.refused();
                 let pause = pause.mul_f32(1.0 - fastrand::f32() / 8.0);

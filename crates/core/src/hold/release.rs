@@ -55,6 +55,9 @@ impl Hold {
         if !offered && !state.asking {
             self.send_release(state, &self.target.engine.lane(false), now);
         }
+        if self.target.kind == Kind::Fair && held_for.is_some() {
+            self.gate.call_fair_waiter(now);
+        }
         self.alarm_by(state, state.release.retry_at);
     }
 
@@ -207,7 +210,8 @@ impl Hold {
             .until(|state| {
                 let over =
                     state.phase == Phase::Ended || state.release.sends > 0 && Moment::now() >= state.since + timeout;
-                over.then_some(state.loss)
+                // There is no point in waiting for a server that has just failed every renewal.
+                (over || state.loss == Some(Loss::Unreachable)).then_some(state.loss)
             })
             .await;
         loss.map_or(Ok(()), |loss| Err(self.target.lost(loss)))
