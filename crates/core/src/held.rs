@@ -64,10 +64,7 @@ impl Held {
     /// As [`lost`](Self::lost), but ends with `None` when the lock is released. It suits a task that only watches.
     pub fn ended(&self) -> impl Future<Output = Option<Loss>> + Send + use<> {
         match &self.0 {
-            Parts::One(level) => {
-                let hold = level.hold.clone();
-                Either::Left(async move { hold.ended().await })
-            }
+            Parts::One(level) => Either::Left(level.hold.clone().ended()),
             Parts::Group(group) => Either::Right(group.ended()),
         }
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::stream::{self, FuturesUnordered};
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use redisson_lock::{Client, Error, Owner, OwnerLock};
 use tokio::sync::{mpsc, oneshot};
 
@@ -100,11 +101,7 @@ impl Task {
                 Some(Duration::MAX) => "-1".to_owned(),
                 Some(ttl) => ttl.as_millis().to_string(),
             },
-            ["hold-many", name, count] => {
-                let names = (0..count.parse::<u64>()?).map(|index| format!("{name}:{index}"));
-                let locks = stream::iter(names).map(|name| self.lock(self.owner.get_lock(&name), name, None));
-                return locks.buffer_unordered(MANY_AT_ONCE).try_fold(Vec::new(), async |none, _| Ok(none)).await;
-            }
+            ["hold-many", name, count] => return self.hold_many(name, count.parse()?).await.map(|()| Vec::new()),
             ["churn", kind, name, workers, period, mode] => {
                 let period = Duration::from_millis(period.parse()?);
                 let figures = churn(&self.clients, kind, name, workers.parse()?, period, mode).await?;
@@ -113,6 +110,26 @@ impl Task {
             _ => bail!("unknown operation or wrong arguments: {request:?}"),
         };
         Ok(vec![value])
+    }
+
+    /// One task reports the losses of all these holds: a task for each would weigh half as much as the hold.
+    async fn hold_many(&self, name: &str, count: u32) -> Result<()> {
+        let take = async |index| {
+            let lock = self.owner.get_lock(format!("{name}:{index}"));
+            lock.lock().await?;
+            let held = lock.held().filter(|_| lock.hold_count() <= 1);
+            Ok::<_, Error>(held.map(|held| held.ended().map(move |loss| loss.map(|_| index))))
+        };
+        let mut ends = FuturesUnordered::new();
+        let taken = stream::iter(0..count).map(take).buffer_unordered(MANY_AT_ONCE);
+        let outcome = taken.map_ok(|end| ends.extend(end)).try_collect::<()>().await;
+        let (number, name) = (self.number.clone(), name.to_owned());
+        tokio::spawn(async move {
+            while let Some(lost) = ends.next().await {
+                lost.inspect(|index| say(&["*", "lost", &number, &format!("{name}:{index}")]));
+            }
+        });
+        Ok(outcome?)
     }
 
     /// Acquires, and has the loss of a new hold reported.

@@ -17,7 +17,10 @@ const LISTEN_AFTER: Duration = Duration::from_millis(20);
 impl Gate {
     /// The gate at which the fair waiter `owner` sleeps between attempts.
     pub(crate) fn fair(shared: &Arc<Gate>, owner: &[u8]) -> Arc<Gate> {
-        Gate::new(&shared.target, Role::Fair { shared: shared.clone(), channel: shared.target.channel(Some(owner)) })
+        Gate::new(
+            &shared.target,
+            Role::Fair { shared: shared.clone(), channel: Box::new(shared.target.channel(Some(owner))) },
+        )
     }
 
     /// Notes that Redis has queued this gate's waiter, and returns when it should subscribe.

@@ -54,7 +54,7 @@ enum Role {
     /// One fair waiter's. Its holds are counted by the key's gate.
     Fair {
         shared: Arc<Gate>,
-        channel: Bytes,
+        channel: Box<Bytes>,
     },
     Nest,
 }
@@ -217,7 +217,7 @@ impl Gate {
     fn subscribe(self: &Arc<Self>) -> Option<(Subscription, Bytes)> {
         let (channel, linger) = match &self.role {
             Role::Shared { .. } if !self.target.kind.polls() => (self.target.channel(None), true),
-            Role::Fair { channel, .. } => (channel.clone(), false),
+            Role::Fair { channel, .. } => (Bytes::clone(channel), false),
             _ => return None,
         };
         let gate = Arc::downgrade(self);

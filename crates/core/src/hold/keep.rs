@@ -90,6 +90,9 @@ impl Hold {
     fn on_kept(self: &Arc<Self>, outcome: Result<Reply, Failure>, change: Option<Change>, sent: Moment, ttl: Duration) {
         let (state, now) = (&mut *self.state.lock(), Moment::now());
         state.counting.in_flight &= change.is_none();
+        if !state.counting.last_renewal.is_waiting() {
+            state.counting.last_renewal = Queued::default();
+        }
         state.counting.strayed |= matches!(outcome, Err(Failure::Unknown(_)));
         if !self.is_kept(state, now) {
             return;

@@ -152,10 +152,10 @@ impl Hold {
     }
 
     /// Waits for the hold's loss, or `None` once its release has begun with no loss.
-    pub(crate) async fn ended(&self) -> Option<Loss> {
+    pub(crate) async fn ended(self: Arc<Self>) -> Option<Loss> {
         self.until(|state| {
             let loss = self.loss_in(state, Moment::now());
-            (loss.is_some() || state.phase != Phase::Held || state.detached && state.levels.is_empty()).then_some(loss)
+            (loss.is_some() || state.phase != Phase::Held).then_some(loss)
         })
         .await
     }
