@@ -30,7 +30,7 @@ pub(crate) async fn run(config: Config, args: &Run) -> Result<u8> {
     let client = Client::connect(config).await?;
     let result = async {
         let mut signals = Signals::default();
-        signals.catch(&[Signal::SIGINT, Signal::SIGTERM])?;
+        signals.catch(&signals::ENDING)?;
         let lock = lock(&client, args);
         let guard = tokio::select! {
             biased;
