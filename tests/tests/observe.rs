@@ -230,3 +230,16 @@ async fn a_master_that_was_replaced_does_not_stay_down() {
     eventually_async("the new master is up", || find(&new).is_some_and(|up| up.value >= 1.0)).await;
     eventually_async("the old one has no value", || find(&old).is_some_and(|up| up.value.is_nan())).await;
 }
+
+#[tokio::test]
+async fn a_lock_over_several_keys_counts_as_one_acquire() {
+    let server = Server::start();
+    let (client, rival) = (connect(&server.yaml()).await, connect(&server.yaml()).await);
+    let _taken = rival.get_multi_lock((0..7).map(|part| rival.get_lock(format!("parts:{part}")))).lock().await.unwrap();
+    for _ in 0..5 {
+        let guard = client.get_segmented_lock("parts", 8).group("parts").lock().await.unwrap();
+        assert_eq!(guard.segment(), Some(7));
+        guard.unlock().await.unwrap();
+    }
+    assert_eq!([value("acquisitions_total parts acquired"), value("acquisitions_total parts busy")], [5.0, 0.0]);
+}

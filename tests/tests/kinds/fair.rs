@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use redisson_lock::{Attempt, Client, Guard};
-use redisson_lock_tests::{Link, Raw, Server, eventually_async};
+use redisson_lock_tests::{Link, Raw, Role, Server, eventually_async};
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
@@ -120,4 +120,24 @@ async fn nobody_spins() {
     let dead_head = |server: &Server| queue_the_dead(server, LONG.as_millis() as u64);
     let no_ttl = |server: &Server| server.run(&["HSET", "job", "0b0c2f5e-6d0a-4c57-9d5e-3f1a7c9e8b21:1", "1"]);
     tokio::join!(scene(0, dead_head), scene(0, no_ttl), scene(50, dead_head));
+}
+
+#[tokio::test]
+async fn a_local_waiter_is_told_of_its_turn_without_a_message() {
+    let server = Server::start();
+    let link = Link::to(&server);
+    let lock = connect(&link.yaml()).await.get_fair_lock("job");
+    link.only(Role::Subscriber).silence();
+    let mut holder = take(&lock).await;
+    for _ in 0..20 {
+        let next = waiter(&lock);
+        queue_reaches(&server, 1).await;
+        // The reply that queued the waiter comes before this one.
+        assert!(lock.is_locked().await.unwrap());
+        let before = calls(&server, "hset");
+        holder.unlock().await.unwrap();
+        assert!(lock.is_locked().await.unwrap(), "the waiter's acquire came right behind the release");
+        assert_eq!(calls(&server, "hset"), before + 1);
+        holder = next.await.unwrap();
+    }
 }

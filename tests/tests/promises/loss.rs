@@ -162,3 +162,17 @@ async fn max_hold_ends_renewal() {
     assert!(took > limit - ms(50) && took < limit + SLACK, "{took:?}");
     assert_eq!(loss(guard.unlock().await), Loss::LeaseExpired);
 }
+
+#[tokio::test]
+async fn work_that_is_cut_off_returns_without_waiting_for_its_release() {
+    let scene = Scene::new();
+    let client = connect(scene.config().watchdog_timeout(WATCHDOG).timeout(ms(3_600_000))).await;
+    let lock = client.get_lock("job");
+    assert_eq!(lock.run(|_| async { 7 }).await.unwrap().into_result(), Ok(7));
+    let cut_off = lock.run_until_lost(|_| {
+        scene.link.silence();
+        std::future::pending::<()>()
+    });
+    assert_eq!(soon(cut_off).await.unwrap().into_result(), Err(Loss::Unreachable));
+    scene.link.heal();
+}
