@@ -74,7 +74,9 @@ fn jdk() -> Result<PathBuf> {
     match installed {
         Some(home) => Ok(home.clone()),
         None => Ok(conda(&format!("openjdk={OLDEST_JDK}"))
-            .with_context(|| format!("install a JDK, version {OLDEST_JDK} or later"))?
+            .with_context(|| {
+                format!("install micromamba, which fetches the rest, or Maven and JDK {OLDEST_JDK} or later")
+            })?
             .join("lib/jvm")),
     }
 }
