@@ -1,7 +1,7 @@
 //! The same locks for threads that may block. The owner is the OS thread, as in Java: it re-enters any lock for
 //! which it has a guard.
 //!
-//! No runtime is needed. A call from async code fails with [`Error::BlockingInAsync`]; inside `spawn_blocking`
+//! No runtime is needed. A call from async code fails with [`Error::BlockingInAsync`](crate::Error::BlockingInAsync); inside `spawn_blocking`
 //! it is allowed.
 //!
 //! ```no_run
@@ -17,29 +17,18 @@
 use std::ops::Deref;
 use std::panic::Location;
 use std::rc::Rc;
-use std::sync::{Arc, LazyLock};
-use std::task::{Context, Poll, Waker};
+use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::task::coop;
-
 use crate::acquire::Wait;
+use crate::block_on::block_on;
 use crate::engine::Engine;
 use crate::family::{getters, inspections, options};
 use crate::holdings::Holdings;
 use crate::scope::{Frame, Within};
-use crate::{Attempt, Config, Error, Finished, Held, Result, Ticket, background};
+use crate::{Attempt, Config, Finished, Held, Result, Ticket};
 
 thread_local!(static THREAD: Rc<Holdings> = Rc::default());
-
-/// Cloned by each blocking call in progress.
-static CALLS: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
-/// A lone caller does its own I/O here, which saves two switches of thread. Several callers share the library's
-/// thread, and its script calls.
-static FOREGROUND: LazyLock<Mutex<std::io::Result<Runtime>>> =
-    LazyLock::new(|| Mutex::new(Builder::new_current_thread().enable_all().build()));
 
 /// The blocking form of [`crate::Client`].
 #[derive(Clone, Debug)]
@@ -62,35 +51,6 @@ pub struct Guard {
 struct Entry {
     held: Held,
     thread: Rc<Holdings>,
-}
-
-/// Whether this thread is polling a task. Tokio gives only those a budget, so see whether it can run out.
-fn is_async_context() -> bool {
-    const MORE_THAN_A_BUDGET: usize = 256;
-    if Handle::try_current().is_err() {
-        return false;
-    }
-    let mut cx = Context::from_waker(Waker::noop());
-    // Dropping this gives the whole budget back.
-    let Poll::Ready(_restore) = coop::poll_proceed(&mut cx) else { return true };
-    (0..MORE_THAN_A_BUDGET).any(|_| coop::poll_proceed(&mut cx).map(|unit| unit.made_progress()).is_pending())
-}
-
-fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
-    if is_async_context() {
-        return Err(Error::BlockingInAsync);
-    }
-    let library = background::runtime()?;
-    let call = CALLS.clone();
-    if Arc::strong_count(&call) == 2
-        && Handle::try_current().is_err()
-        && let Some(runtime) = FOREGROUND.try_lock()
-        && let Ok(runtime) = &*runtime
-    {
-        return runtime.block_on(future);
-    }
-    let _library = library.enter();
-    pollster::block_on(future)
 }
 
 macro_rules! blocked {

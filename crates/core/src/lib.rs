@@ -33,6 +33,7 @@
 
 mod acquire;
 mod background;
+mod block_on;
 pub mod blocking;
 mod client;
 mod engine;

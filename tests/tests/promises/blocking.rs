@@ -4,7 +4,7 @@ use std::thread;
 
 use redisson_lock::Error;
 use redisson_lock::blocking::Client;
-use redisson_lock_tests::{Raw, eventually, throughout};
+use redisson_lock_tests::{Next, Raw, Role, eventually, throughout};
 use tokio::task::{block_in_place, spawn_blocking};
 
 use crate::scene::*;
@@ -73,4 +73,18 @@ async fn scope_blocking_lends_reentry_only_while_it_runs() {
     soon(work).await.unwrap();
     guard.unlock().await.unwrap();
     assert!(!scene.exists("job"));
+}
+
+#[test]
+fn connections_are_pinged_between_calls_and_close_with_their_client() {
+    let scene = Scene::new();
+    let lock = Client::connect(scene.config().ping_interval(ms(100)).build().unwrap()).unwrap().get_lock("job");
+    let own_io = scene.link.only(Role::Named("lock"));
+    eventually("a call does its own I/O", || {
+        lock.lock().unwrap().unlock().unwrap();
+        !own_io.connections().is_empty()
+    });
+    own_io.watch(Next::request("PING")).wait();
+    drop(lock);
+    eventually("every connection has closed", || scene.link.connections().is_empty());
 }
