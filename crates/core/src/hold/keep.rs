@@ -123,7 +123,9 @@ impl Hold {
 
     /// Makes the hold last at least `lease` from now.
     pub(crate) fn extend(self: &Arc<Self>, lease: Duration) -> Result<Change> {
-        self.change(|state| state.lease_end = state.lease_end.max(Moment::now() + lease))
+        // Read before the step's own time, or the TTL would round up to a millisecond more than `lease`.
+        let end = Moment::now() + lease;
+        self.change(|state| state.lease_end = state.lease_end.max(end))
     }
 
     fn change(self: &Arc<Self>, apply: impl FnOnce(&mut State)) -> Result<Change> {
